@@ -1,0 +1,29 @@
+"""The one way in which kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Reassociation lets sums vectorise; NaN and infinity keep their meaning.
+_OPTIONS = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract"},
+    "nogil": True,
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and cache the machine code on disk."""
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # Neither the install nor the home directory can be written.
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def step(function: Function) -> Function:
+    """Compile a function that only kernels call; it is cached as part of them."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))

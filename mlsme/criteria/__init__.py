@@ -1,0 +1,1 @@
+"""A score for a subset, from its moments."""

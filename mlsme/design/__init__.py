@@ -1,0 +1,1 @@
+"""From a formula or arrays to complete, coded rows."""

@@ -1,0 +1,1 @@
+"""From rows to the cross-products on which everything else is computed."""

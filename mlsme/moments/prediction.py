@@ -1,0 +1,83 @@
+"""Predictions from true or noisy covariates, and their error on held-out rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlsme._types import Floats, Ints, Mask
+from mlsme.design.design import Design
+from mlsme.design.new_rows import NewRows, code_new
+from mlsme.moments.moments import inverse, positive_definite
+from mlsme.moments.sample import Sample
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Working coefficients for true covariates, zero outside the `chosen` terms."""
+
+    sample: Sample
+    chosen: Mask
+    coefs: Floats
+    weights: Floats | None = None
+
+    @cached_property
+    def columns(self) -> Mask:
+        return self.sample.design.terms.columns(self.chosen)
+
+    def params(self) -> Floats:
+        """The coefficients of all p columns of the design."""
+        return self.sample.coordinates.original(self.coefs)
+
+    def _from_true(self, exog: Floats) -> Floats:
+        coordinates = self.sample.coordinates
+        return coordinates.level + coordinates.rows(exog)[:, self.columns] @ self.coefs[self.columns]
+
+    def predict(self, new: Any, covariates: str) -> "pd.Series[float] | Floats":
+        rows = code_new(self.sample.design, new, self.chosen, covariates)
+        noisy = covariates == "observed" and self.sample.error_diagonal()[self.columns].any()
+        values = self._from_noisy(rows) if noisy else self._from_true(rows.exog)
+        if rows.index is None:
+            return values
+        return pd.Series(values, rows.index, name=self.sample.design.outcome)
+
+    def _from_noisy(self, new: NewRows) -> Floats:
+        """A row with error covariance Σ* takes the coefficients (C + nΣ*)⁻¹Cβ."""
+        sample, columns = self.sample, self.columns.nonzero()[0]
+        moments = sample.moments_of(columns, self.weights)
+        target = moments.corrected @ self.coefs[columns]
+        working = sample.coordinates.rows(new.exog)[:, columns]
+        given = [(b, load) for b, load in zip(sample.design.blocks, new.loads, strict=True) if load is not None]
+        # An average over an inadmissible full model has no C to tell less noisy rows apart by.
+        if not given or not positive_definite(moments.corrected, moments.floor):
+            return sample.coordinates.level + working @ (inverse(moments.gram) @ target)
+
+        loads = np.hstack([load for _, load in given])
+        known = ~np.isnan(loads).any(axis=1)
+        pattern = pd.DataFrame(loads[known]).groupby(list(range(loads.shape[1]))).ngroup().to_numpy()
+        example = known.nonzero()[0][np.unique(pattern, return_index=True)[1]]
+        coefs = np.empty((len(example), len(columns)))
+        size = max(1, 2**20 // len(columns) ** 2)
+        for start in range(0, len(example), size):
+            rows = example[start : start + size]
+            gram = np.repeat(moments.gram[None], len(rows), axis=0)
+            for block, load in given:
+                wanted = self.columns[block.columns]
+                at = columns.searchsorted(block.columns[wanted])
+                cov = block.cov[wanted][:, wanted] if block.cov.ndim == 2 else np.diag(block.cov[wanted])
+                own = sample.factor * sample.n * load[rows, :, None] * cov
+                gram[:, at[:, None], at] += own - moments.error[at[:, None], at]
+            coefs[start : start + size] = inverse(gram) @ target
+        values = np.full(len(working), np.nan)
+        values[known] = np.einsum("ij,ij->i", working[known], coefs[pattern])
+        return sample.coordinates.level + values
+
+    def held_out_error(self, design: Design, rows: Ints) -> Floats:
+        """(Yᵢ − Wᵢ'β)² − β'Σᵢβ for rows of a design: unbiased for the error from true covariates."""
+        errors = (design.y[rows] - self._from_true(design.exog[rows])) ** 2
+        for block in design.blocks:
+            beta = self.coefs[block.columns]
+            errors -= block.times(beta, rows) @ beta
+        return errors

@@ -1,0 +1,1 @@
+"""Ways to visit subsets: lists, branch and bound, and the SCAD path."""

@@ -1,0 +1,232 @@
+"""Lower bounds on the score of every subset below a node whose set A is admissible.
+
+First the criterion is bounded by a line: score(s) ≥ base + slope·(r(s) + Σ wⱼ), summed over
+the free columns of s. Then that penalised least-squares problem is bounded by the dual of its
+perspective relaxation. For any diag(d) ⪰ Λ_RR and any coefficients x, with μ = b − Sx,
+
+    r(s) + Σ wⱼ  ≥  r(F) − x'(b + μ) − Σ dⱼμⱼ² + Σ_terms min{Σ wⱼ, Σ (xⱼ + dⱼμⱼ)²/dⱼ}.
+
+The two sides of each minimum are the term's cost when in and when out, so their difference
+also says what forcing the dearer side would add.
+"""
+
+import numpy as np
+
+from mlsme._jit import step
+from mlsme._types import Floats, Ints
+from mlsme.criteria.scores import LINEAR, LOGARITHMIC, PERFECT_FIT, surcharge
+from mlsme.moments.subsets import Q1, T1, T2, R, Stack, combine
+from mlsme.search.node import (
+    BETA,
+    CEILING,
+    CROSS,
+    FITTED_AT,
+    FREE,
+    HELD,
+    IN,
+    INVERSE,
+    LOOSE,
+    OUT,
+    RELAXED,
+    RESIDUAL,
+    SCHUR,
+    Node,
+    Problem,
+    eliminate,
+)
+
+# Rows of the scratch matrix: w; μ; each term's cost when in and when out; free for any use.
+PRICE, GRADIENT, COST_IN, COST_OUT, _U, _V, _W = range(7)
+SCRATCH_ROWS = 7
+
+# These trade the cost of a node against the number of nodes; no result depends on them.
+_POWER_STEPS = 8
+_CEILING_GROWTH = 1.08
+_MOST_SWEEPS = 8
+_STALL = 0.2
+
+
+@step
+def fit_ceiling(node: Node, scratch: Floats, square: Floats) -> None:
+    """Find a small diagonal d ⪰ Λ_RR.
+
+    Its shape grows with each column's squared correlations, so that a few collinear columns
+    do not weaken the bound on the rest. Power iteration guesses its size, and an elimination
+    of diag(d) − Λ_RR proves it.
+    """
+    m, inverse = node.counts[LOOSE], node.matrices[INVERSE]
+    shape, v, w = scratch[_U], scratch[_V], scratch[_W]
+    for i in range(m):
+        w[i] = 1 / inverse[i, i]
+    for i in range(m):
+        total = 0.0
+        for j in range(m):
+            total += inverse[i, j] * inverse[i, j] * w[j]
+        shape[i] = total
+        v[i] = ((i * 7 + 3) % 11 - 4.7) / np.sqrt(total)
+    size = 1.0
+    for _ in range(_POWER_STEPS):
+        above = below = 0.0
+        for i in range(m):
+            total = 0.0
+            for j in range(m):
+                total += inverse[i, j] * v[j]
+            w[i] = total / shape[i]
+            above += total * w[i]
+            below += total * v[i]
+        size = above / below
+        for i in range(m):
+            v[i] = w[i] / size
+    proved = False
+    while not proved and size < m:  # A size of m is always enough.
+        size *= _CEILING_GROWTH
+        for i in range(m):
+            for j in range(m):
+                square[i, j] = -inverse[i, j]
+            square[i, i] += size * shape[i]
+        last = m - 1
+        while last >= 0 and square[last, last] > 0:
+            eliminate(square, w, last)
+            last -= 1
+        proved = last < 0
+    for i in range(m):
+        node.vectors[CEILING, i] = 1.000001 * size * shape[i]
+    node.counts[FITTED_AT] = m
+
+
+@step
+def _least_q1(problem: Problem, stack: Stack, node: Node, scratch: Floats) -> float:
+    """A lower bound on q₁ below the node.
+
+    A subset's coefficients are β_F plus a move x in the free columns, with x'Sx at most
+    r(F) − r(A). The move changes β_F'Dβ by h'x, and Cauchy-Schwarz bounds that twice over.
+    """
+    k, m = node.counts[HELD], node.counts[LOOSE]
+    q1 = stack.stats[k, Q1]
+    if q1 <= 0:
+        return 0.0
+    beta, pull, h = scratch[_U], scratch[_V], scratch[_W]
+    combine(stack.basis, stack.cross, k, beta)
+    for i in range(k):
+        total = 0.0
+        for j in range(k):
+            total += stack.error[i, j] * stack.cross[j]
+        h[i] = total
+    combine(stack.basis, h, k, pull)
+    for i in range(m):
+        j, total = node.columns[i], 0.0
+        for f in range(k):
+            column = stack.columns[f]
+            total += problem.error[j, column] * beta[f] - problem.corrected[j, column] * pull[f]
+        h[i] = total
+    length = 0.0
+    for i in range(m):
+        total = 0.0
+        for j in range(m):
+            total += node.matrices[INVERSE, i, j] * h[j]
+        length += h[i] * total
+    reach = np.sqrt(max(length * (stack.stats[k, R] - node.values[RESIDUAL]), 0.0))
+    return float(max(q1 - reach, 0.0) ** 2 / q1)
+
+
+@step
+def linearise(
+    problem: Problem, stack: Stack, node: Node, scratch: Floats, cutoff: float
+) -> tuple[float, float]:
+    """Return base and slope, and fill in w. The line holds for all scores under `cutoff`."""
+    k, m, least = node.counts[HELD], node.counts[LOOSE], node.values[RESIDUAL]
+    n, weight = problem.n, problem.weight
+    base, slope, per_column, per_trace = weight * k, 1.0, weight, 0.0
+    if problem.form == LOGARITHMIC:
+        # The chord of n log r, between r(A) and the largest r that could still matter.
+        most = min(stack.stats[k, R], n * np.exp((cutoff - base) / n))
+        if least > PERFECT_FIT * problem.total:
+            growth = max(most / least - 1, 1e-9)
+            slope = n * np.log1p(growth) / (growth * least)
+        else:  # The logarithm is flat below a perfect fit, and any gentler slope is valid.
+            least = PERFECT_FIT * problem.total
+            slope = n / most if most > 2 * least else 1e-6 / least
+        base += n * np.log(least / n) - slope * least
+        per_column = weight / slope
+    elif problem.form != LINEAR and problem.noisy:
+        # The surcharge grows with every argument, linearly in k and quadratically in T₁, so
+        # these differences are its derivatives. T₁ and T₂ only grow as columns are added.
+        q1 = _least_q1(problem, stack, node, scratch)
+        ratio = q1 / (problem.total - least) if q1 > 0 else 0.0
+        q2, q3, rss = q1 * ratio, q1 * ratio * ratio, max(least + q1, 0.0)
+        size, t1, t2 = float(k), stack.stats[k, T1], stack.stats[k, T2]
+        base = surcharge(n, weight, size, rss, t1, t2, q1, q2, q3)
+        per_column = surcharge(n, weight, size + 1, rss, t1, t2, q1, q2, q3) - base
+        above = surcharge(n, weight, size, rss, t1 + 1, t2, q1, q2, q3)
+        per_trace = (above - surcharge(n, weight, size, rss, t1 - 1, t2, q1, q2, q3)) / 2
+    for i in range(m):
+        trace = problem.own_error[node.columns[i]] / node.matrices[SCHUR, i, i]
+        scratch[PRICE, i] = max(per_column + per_trace * trace, 0.0)
+    return base, slope
+
+
+@step
+def dual_bound(
+    node: Node, owner: Ints, scratch: Floats, x: Floats, residual: float, limit: float, forced: Ints
+) -> float:
+    """The bound at x, and in `forced` each term whose other side would reach `limit`."""
+    bound = residual
+    for t in range(len(node.status)):
+        scratch[COST_IN, t] = scratch[COST_OUT, t] = 0.0
+    for i in range(node.counts[LOOSE]):
+        t, mu, d = owner[node.columns[i]], scratch[GRADIENT, i], node.vectors[CEILING, i]
+        bound -= x[i] * (node.vectors[CROSS, i] + mu) + d * mu * mu
+        scratch[COST_IN, t] += scratch[PRICE, i]
+        scratch[COST_OUT, t] += (x[i] + d * mu) ** 2 / d
+    for t in range(len(node.status)):
+        bound += min(scratch[COST_IN, t], scratch[COST_OUT, t])
+    for t in range(len(node.status)):
+        saving = scratch[COST_OUT, t] - scratch[COST_IN, t]
+        if node.status[t] == FREE and bound + abs(saving) >= limit:
+            forced[t] = IN if saving > 0 else OUT
+    return float(bound)
+
+
+@step
+def relax(
+    node: Node, owner: Ints, scratch: Floats, residual: float, limit: float, forced: Ints
+) -> tuple[float, int]:
+    """The best bound found on r + Σw, given r(F), and the sweeps that it took.
+
+    The first x tried is the fit of A, which holds up under any collinearity. Then coordinate
+    descent solves the relaxation, a convex problem with a minimax concave penalty.
+    """
+    m, schur, vectors = node.counts[LOOSE], node.matrices[SCHUR], node.vectors
+    x, mu = vectors[RELAXED], scratch[GRADIENT]
+    for i in range(m):
+        mu[i] = 0.0
+        dropped = vectors[BETA, i] ** 2 / node.matrices[INVERSE, i, i]
+        if node.values[RESIDUAL] + dropped >= limit:
+            forced[owner[node.columns[i]]] = IN
+    best = dual_bound(node, owner, scratch, vectors[BETA], residual, limit, forced)
+    if best >= limit:
+        return best, 0
+    for i in range(m):
+        total = vectors[CROSS, i]
+        for j in range(m):
+            total -= schur[i, j] * x[j]
+        mu[i] = total
+        scratch[_U, i] = np.sqrt(scratch[PRICE, i] / vectors[CEILING, i])
+    previous, sweep = -np.inf, 0
+    while sweep < _MOST_SWEEPS:
+        sweep += 1
+        for i in range(m):
+            curvature, d, threshold = schur[i, i], vectors[CEILING, i], scratch[_U, i]
+            z = mu[i] + curvature * x[i]
+            shrunk = max(abs(z) - threshold, 0.0) / (curvature - 1 / d)
+            move = np.copysign(min(shrunk, abs(z) / curvature), z) - x[i]
+            if move != 0:
+                x[i] += move
+                for j in range(m):
+                    mu[j] -= move * schur[i, j]
+        bound = dual_bound(node, owner, scratch, x, residual, limit, forced)
+        best = max(best, bound)
+        if best >= limit or bound - previous < _STALL * (limit - bound):
+            break
+        previous = bound
+    return best, sweep

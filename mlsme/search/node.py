@@ -1,0 +1,151 @@
+"""The state of branch and bound, and the moves that change a node.
+
+A node has terms that are in (the set F), out, and free (R); A is F with R. It holds S, the
+Schur complement of C on R given F, and, when A is admissible, S⁻¹ = Λ_RR. Taking a column in
+sweeps S and shortens S⁻¹; leaving one out does the opposite. Both cost O(m²) for m free columns.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlsme._jit import step
+from mlsme._types import Floats, Ints, Mask
+
+OUT, IN, FREE = range(3)
+
+# Node.matrices
+SCHUR, INVERSE = range(2)
+# Node.vectors: b given F; β of A; the relaxation's solution; a diagonal that dominates Λ_RR.
+CROSS, BETA, RELAXED, CEILING = range(4)
+# Node.counts: columns in; columns free; m when CEILING was found, or 0 while S has no inverse;
+# the branching term, and the side of it that is still to be searched.
+HELD, LOOSE, FITTED_AT, BRANCH, SIDE = range(5)
+# Node.values: r(A); a lower bound on every score below the node.
+RESIDUAL, BOUND = range(2)
+
+# Bounds from an inverse worse conditioned than this could prune wrongly through rounding.
+_STABLE_PIVOT = 1e3
+
+
+class Problem(NamedTuple):
+    """What a search is asked. Arrays are over columns unless they say terms."""
+
+    corrected: Floats
+    error: Floats
+    cross: Floats
+    floor: Floats
+    own_error: Floats  # e, with D ⪰ diag(e)
+    fragility: Floats  # How much a column endangers admissibility.
+    owner: Ints
+    needs: Mask  # (terms, terms): the row's term enters only with the column's.
+    noisy: bool
+    form: int
+    weight: float
+    n: float
+    total: float
+
+
+class Node(NamedTuple):
+    """One node or, with a leading axis, the nodes from the root to the current one."""
+
+    status: Ints
+    columns: Ints
+    matrices: Floats
+    vectors: Floats
+    counts: Ints
+    values: Floats
+
+    @classmethod
+    def empty(cls, levels: int, terms: int, p: int) -> "Node":
+        return cls(
+            np.empty((levels, terms), dtype=np.intp),
+            np.empty((levels, p), dtype=np.intp),
+            np.empty((levels, 2, p, p)),
+            np.zeros((levels, 4, p)),
+            np.zeros((levels, 5), dtype=np.intp),
+            np.zeros((levels, 2)),
+        )
+
+
+@step
+def copy_node(source: Node, target: Node) -> None:
+    m = source.counts[LOOSE]
+    for t in range(len(source.status)):
+        target.status[t] = source.status[t]
+    for i in range(len(source.counts)):
+        target.counts[i] = source.counts[i]
+    for i in range(len(source.values)):
+        target.values[i] = source.values[i]
+    for i in range(m):
+        target.columns[i] = source.columns[i]
+        for v in range(len(source.vectors)):
+            target.vectors[v, i] = source.vectors[v, i]
+    for which in range(2 if source.counts[FITTED_AT] else 1):
+        for i in range(m):
+            for j in range(m):
+                target.matrices[which, i, j] = source.matrices[which, i, j]
+
+
+@step
+def eliminate(matrix: Floats, vector: Floats, m: int) -> float:
+    """Sweep position m out of the positions before it; return vector[m]² / matrix[m, m]."""
+    pivot = matrix[m]
+    for i in range(m):
+        row = matrix[i]
+        factor = pivot[i] / pivot[m]
+        vector[i] -= factor * vector[m]
+        for j in range(m):
+            row[j] -= factor * pivot[j]
+    return float(vector[m] ** 2 / pivot[m])
+
+
+@step
+def settle(node: Node, position: int, side: int) -> None:
+    """Remove a free column from the node, as one that is IN or OUT."""
+    _, columns, matrices, vectors, counts, values = node
+    m = counts[LOOSE] = counts[LOOSE] - 1
+    columns[position], columns[m] = columns[m], columns[position]
+    for v in range(len(vectors)):
+        vectors[v, position], vectors[v, m] = vectors[v, m], vectors[v, position]
+    for which in range(2 if counts[FITTED_AT] else 1):
+        a = matrices[which]
+        for j in range(m + 1):
+            a[position, j], a[m, j] = a[m, j], a[position, j]
+        for i in range(m + 1):
+            a[i, position], a[i, m] = a[i, m], a[i, position]
+    if side == IN:
+        eliminate(matrices[SCHUR], vectors[CROSS], m)
+    elif counts[FITTED_AT]:
+        values[RESIDUAL] += eliminate(matrices[INVERSE], vectors[BETA], m)
+
+
+@step
+def invert(node: Node, floor: Floats, residual: float) -> bool:
+    """Fill Λ_RR, β and r(A) from S and r(F); False unless A is safely admissible."""
+    m, a, vectors = node.counts[LOOSE], node.matrices[INVERSE], node.vectors
+    for i in range(m):
+        for j in range(m):
+            a[i, j] = node.matrices[SCHUR, i, j]
+    for h in range(m):
+        pivot = a[h]
+        if not pivot[h] > _STABLE_PIVOT * floor[node.columns[h]]:
+            return False
+        scale, pivot[h] = 1 / pivot[h], 1.0
+        for j in range(m):
+            pivot[j] *= scale
+        for i in range(m):
+            if i != h:
+                row = a[i]
+                factor, row[h] = row[h], 0.0
+                for j in range(m):
+                    row[j] -= factor * pivot[j]
+    for i in range(m):
+        beta = 0.0
+        for j in range(m):
+            beta += a[i, j] * vectors[CROSS, j]
+        vectors[BETA, i] = vectors[RELAXED, i] = beta
+        vectors[CEILING, i] = np.inf
+        residual -= beta * vectors[CROSS, i]
+    node.values[RESIDUAL] = residual
+    return True
