@@ -4,6 +4,11 @@ import difflib
 from collections.abc import Iterable, Sequence
 from numbers import Integral
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mlsme._types import Floats
+
 
 class MlsmeError(ValueError):
     """Base of every refusal, and the refusal of an argument that makes no sense.
@@ -91,3 +96,11 @@ def check_count(name: str, value: object, least: int) -> None:
     """Refuse an argument that is not a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise MlsmeError(f"{name} must be a whole number of at least {least}; got {value!r}.")
+
+
+def checked_grid(name: str, values: ArrayLike) -> Floats:
+    """An argument as a rising array of finite numbers of at least 0, or a refusal."""
+    grid = np.ravel(values)
+    if not (grid.size and grid.dtype.kind in "fiu" and ((grid >= 0) & (grid < np.inf)).all()):
+        raise MlsmeError(f"{name} must be finite numbers of at least 0; got {values!r}.")
+    return np.sort(grid.astype(np.float64))

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from mlsme.criteria.definitions import UBERIC, Criterion
 from mlsme.design.arrays import from_arrays
 from mlsme.design.design import Design
-from mlsme.exceptions import MlsmeError
+from mlsme.exceptions import MlsmeError, checked_grid
 from mlsme.measurement.binding import Error
+from mlsme.moments.prediction import Predictor
 from mlsme.moments.sample import Sample
 from mlsme.procedures.averaging import average_sample
 from mlsme.procedures.choice import Names, Request, choose, kept_terms
@@ -99,7 +100,9 @@ class CorrectedLS:
         facts = {"Terms": listing(self.terms)} | design_facts(design)
         return "\n".join([f"CorrectedLS: {design.outcome}", *map(": ".join, facts.items())])
 
-    def fit(self, weights: str | ArrayLike | None = None, groups: str | ArrayLike | None = None) -> Fit:
+    def fit(
+        self, weights: str | ArrayLike | None = None, groups: str | ArrayLike | None = None
+    ) -> Fit:
         """Fit the full model, β = (W'W − ΣΣᵢ)⁻¹W'Y.
 
         Parameters
@@ -124,12 +127,10 @@ class CorrectedLS:
         {'Intercept': 74.0, 'bmi': -0.7}
         """
         design = self._sample.design
-        return Fit._of(
-            self._sample,
-            np.ones(len(design.terms), dtype=np.bool_),
-            None if weights is None else design.rows.weights(weights),
-            None if groups is None else design.rows.groups(groups),
-        )
+        each = None if weights is None else design.rows.weights(weights)
+        clusters = None if groups is None else design.rows.groups(groups)
+        everything = np.ones(len(design.terms), dtype=np.bool_)
+        return Fit(Predictor.fitted(self._sample, everything, each), clusters)
 
     def select(
         self,
@@ -222,12 +223,7 @@ class CorrectedLS:
         >>> model.scad(lambdas=[10, 2, 0.1]).table["size"].tolist()
         [0, 1, 2]
         """
-        grid = None
-        if lambdas is not None:
-            grid = np.ravel(lambdas)
-            if not (grid.size and grid.dtype.kind in "fiu" and ((grid >= 0) & (grid < np.inf)).all()):
-                raise MlsmeError(f"lambdas must be finite numbers of at least 0; got {lambdas!r}.")
-            grid = np.sort(grid.astype(np.float64))[::-1]
+        grid = None if lambdas is None else checked_grid("lambdas", lambdas)[::-1]
         kept = kept_terms(self._sample.design.terms, keep)
         return ScadPath(solve_path(self._sample, kept, grid, standardize=standardize))
 
@@ -243,3 +239,10 @@ class CorrectedLS:
         {'hdl': 328, 'bmi': 90}
         """
         return Diagnosis(self._sample)
+
+
+def sample_of(model: CorrectedLS) -> Sample:
+    """The sample behind a model, for the analyses that are built on it."""
+    if not isinstance(model, CorrectedLS):
+        raise MlsmeError(f"Give the CorrectedLS model itself; got a {type(model).__name__}.")
+    return model._sample

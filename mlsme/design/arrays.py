@@ -7,8 +7,8 @@ import pandas as pd
 
 from mlsme._types import Floats
 from mlsme.design.coding import PlainCoder
-from mlsme.design.design import Design, assemble, constant_columns
-from mlsme.design.variables import aligned, complete_rows
+from mlsme.design.design import Design, assemble
+from mlsme.design.variables import aligned, complete_rows, constant_columns
 from mlsme.exceptions import DataError, LimitError
 from mlsme.measurement.base import Declaration
 from mlsme.measurement.binding import Error, bind, declarations, labelled
@@ -103,6 +103,5 @@ def from_arrays(endog: Any, exog: Any, error: Error, *, intercept: bool = False)
     blocks = bind(labelled(blocks, names), table, names, named)
     variables, raws, rows = complete_rows(table, names, blocks, also={outcome: y})
     check_dummies(sum(len(factor.categories) for factor in variables.factors.values()))
-    constant = bool((intercept or variables.factors) and constant_columns(variables.numbers))
-    coder = PlainCoder(variables, names, intercept=intercept and not constant, constant=constant)
+    coder = PlainCoder(variables, names, intercept=intercept)
     return assemble(outcome, y[rows.used], coder.code(variables), coder, rows, blocks, raws)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mlsme._types import Floats
-from mlsme.design.variables import Variables
+from mlsme.design.variables import Variables, constant_columns
 from mlsme.exceptions import DataError, quoted
 from mlsme.measurement.table import Table
 
@@ -77,17 +77,15 @@ class PlainCoder(Coder):
     A factor omits its first level, unless it is the first factor of a design with no constant.
     """
 
-    def __init__(
-        self, variables: Variables, names: Sequence[str], *, intercept: bool, constant: bool
-    ) -> None:
-        """`intercept` adds a constant column; `constant` says that a variable is one."""
+    def __init__(self, variables: Variables, names: Sequence[str], *, intercept: bool) -> None:
         super().__init__(variables)
         self.names, self.parents = ("Intercept",) * intercept + tuple(names), {}
         self._intercept = intercept
-        self._full = None if intercept or constant else next(iter(self._levels), None)
         if not self._levels:
             self.columns, self.starts = self.names, list(range(len(self.names) + 1))
             return
+        constant = intercept or constant_columns(variables.numbers)
+        self._full = None if constant else next(iter(self._levels))
         labels = [self._labels(name) for name in self.names]
         self.columns = tuple(label for term in labels for label in term)
         self.starts = list(accumulate(map(len, labels), initial=0))

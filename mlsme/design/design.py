@@ -11,7 +11,7 @@ import numpy as np
 from mlsme._types import Floats, Ints
 from mlsme.design.coding import Coder
 from mlsme.design.terms import Terms
-from mlsme.design.variables import Rows, take_rows
+from mlsme.design.variables import Rows, constant_columns, take_rows
 from mlsme.exceptions import DataError, DeclarationError, quoted
 from mlsme.measurement.base import Block, Declaration
 from mlsme.measurement.validation import Validation, recorded
@@ -78,16 +78,6 @@ class Design:
                 sources.append(source)
                 blocks.append(block)
         return replace(self, exog=exog, sources=tuple(sources), blocks=tuple(blocks))
-
-
-def constant_columns(exog: Floats) -> list[int]:
-    """The columns that take one value, missing values aside."""
-    if not len(exog):
-        return []
-    ends = exog[:: max(1, len(exog) // 8)]
-    varies = np.fmax.reduce(ends) > np.fmin.reduce(ends)
-    maybe = (~varies).nonzero()[0].tolist()
-    return [j for j in maybe if np.fmax.reduce(exog[:, j]) == np.fmin.reduce(exog[:, j])]
 
 
 def _constant_term(exog: Floats, coder: Coder) -> int | None:

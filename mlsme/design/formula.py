@@ -18,7 +18,7 @@ from formulaic.transforms import TRANSFORMS
 from mlsme._types import Floats
 from mlsme.design.arrays import check_dummies, covariates
 from mlsme.design.coding import Coder, PlainCoder
-from mlsme.design.design import Design, assemble, constant_columns
+from mlsme.design.design import Design, assemble
 from mlsme.design.variables import Variables, complete_rows
 from mlsme.exceptions import DataError, DeclarationError
 from mlsme.measurement.binding import Error, bind, declarations, labelled
@@ -62,7 +62,9 @@ def _reads(factor: Any, available: Collection[str]) -> list[str]:
     called = [node.func for node in nodes if isinstance(node, ast.Call)]
     names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
     return _BACKTICKS.findall(factor.expr) + [
-        name for name in names if name in available or not (name in TRANSFORMS or name in vars(builtins))
+        name
+        for name in names
+        if name in available or not (name in TRANSFORMS or name in vars(builtins))
     ]
 
 
@@ -139,7 +141,11 @@ def _as_levels(terms: list[Any], available: Collection[str]) -> set[str]:
 
 def _outcome(term: Any, variables: Variables, table: Table) -> Floats:
     if _is_plain(term):
-        return table.numbers(_name(term)) if _name(term) in variables.factors else variables[_name(term)].copy()
+        return (
+            table.numbers(_name(term))
+            if _name(term) in variables.factors
+            else variables[_name(term)].copy()
+        )
     values = _materialise(SimpleFormula([term]), variables)[0]
     if values.shape[1] != 1:
         raise DataError(f"The outcome {_name(term)!r} must be one column of numbers.")
@@ -179,8 +185,7 @@ def from_formula(formula: str, data: Any, error: Error) -> Design:
     coder: Coder
     intercept = bool(terms) and not terms[0].degree
     if all(map(_is_plain, terms[intercept:])):
-        constant = not intercept and bool(constant_columns(variables.numbers))
-        coder = PlainCoder(variables, names, intercept=intercept, constant=constant)
+        coder = PlainCoder(variables, names, intercept=intercept)
         exog = coder.code(variables)
     else:
         coder = FormulaCoder(variables, terms, reads)

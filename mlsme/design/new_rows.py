@@ -41,13 +41,17 @@ def _table(design: Design, new: Any) -> tuple[Table, "pd.Index[Any] | None"]:
     return array_table(array, names), index
 
 
-def code_new(design: Design, new: Any, chosen: Mask, covariates: str) -> NewRows:
-    """Code new rows, reading only the variables that the chosen terms need."""
+def check_covariates(covariates: str) -> None:
     if covariates not in ("true", "observed"):
         raise MlsmeError(
             "covariates must be 'true', for values free of error, or 'observed', for values "
             f"measured like the data; got {covariates!r}."
         )
+
+
+def code_new(design: Design, new: Any, chosen: Mask, covariates: str) -> NewRows:
+    """Code new rows, reading only the variables that the chosen terms need."""
+    check_covariates(covariates)
     table, index = _table(design, new)
     columns, observed = design.terms.columns(chosen), covariates == "observed"
     if observed and any(b.calibrated and columns[b.columns].any() for b in design.blocks):

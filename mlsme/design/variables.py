@@ -166,3 +166,13 @@ def complete_rows(
 def take_rows(array: Floats, rows: Ints) -> Floats:
     """Rows of an (..., n, q) array, with each of its columns contiguous."""
     return array.swapaxes(-1, -2).take(rows, axis=-1).swapaxes(-1, -2)
+
+
+def constant_columns(exog: Floats) -> list[int]:
+    """The columns that take one value, missing values aside."""
+    if not len(exog):
+        return []
+    ends = exog[:: max(1, len(exog) // 8)]
+    varies = np.fmax.reduce(ends) > np.fmin.reduce(ends)
+    maybe = (~varies).nonzero()[0].tolist()
+    return [j for j in maybe if np.fmax.reduce(exog[:, j]) == np.fmin.reduce(exog[:, j])]

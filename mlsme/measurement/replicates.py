@@ -9,7 +9,15 @@ import numpy as np
 
 from mlsme._types import Floats, Ints, Mask
 from mlsme.exceptions import DataError, DeclarationError, quoted
-from mlsme.measurement.base import Block, Declaration, EstimatedBlock, Influence, Reading, by_name, column_name
+from mlsme.measurement.base import (
+    Block,
+    Declaration,
+    EstimatedBlock,
+    Influence,
+    Reading,
+    by_name,
+    column_name,
+)
 from mlsme.measurement.table import Table
 
 

@@ -7,7 +7,15 @@ import numpy as np
 
 from mlsme._types import Floats, Ints, Mask
 from mlsme.exceptions import DeclarationError, quoted
-from mlsme.measurement.base import Block, Declaration, EstimatedBlock, Influence, Reading, by_name, column_name
+from mlsme.measurement.base import (
+    Block,
+    Declaration,
+    EstimatedBlock,
+    Influence,
+    Reading,
+    by_name,
+    column_name,
+)
 from mlsme.measurement.table import Table
 
 # A singular value of the scaled calibration under this is rounding, not information.

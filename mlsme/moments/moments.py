@@ -53,7 +53,7 @@ class Moments:
         """The same sample with its error ignored."""
         return self.scaled(0.0) if self.error.any() else self
 
-    def scaled(self, factor: float) -> "Moments":
+    def scaled(self, factor: float | Floats) -> "Moments":
         """The same sample with the error covariance multiplied by `factor`."""
         return replace(self, error=factor * self.error)
 

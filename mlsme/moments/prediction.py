@@ -10,7 +10,7 @@ import pandas as pd
 from mlsme._types import Floats, Ints, Mask
 from mlsme.design.design import Design
 from mlsme.design.new_rows import NewRows, code_new
-from mlsme.moments.moments import inverse, positive_definite
+from mlsme.moments.moments import Moments, inverse, positive_definite
 from mlsme.moments.sample import Sample
 
 
@@ -22,10 +22,23 @@ class Predictor:
     chosen: Mask
     coefs: Floats
     weights: Floats | None = None
+    moments: Moments | None = None  # Of the chosen columns, if they are at hand.
+
+    @classmethod
+    def fitted(cls, sample: Sample, chosen: Mask, weights: Floats | None = None) -> "Predictor":
+        """Corrected least squares, β = Λb, on a set of terms."""
+        columns, coefs = sample.design.terms.columns(chosen), np.zeros(sample.p)
+        moments = sample.admissible(columns, weights)
+        coefs[columns] = inverse(moments.corrected) @ moments.cross
+        return cls(sample, chosen, coefs, weights, moments)
 
     @cached_property
     def columns(self) -> Mask:
         return self.sample.design.terms.columns(self.chosen)
+
+    @cached_property
+    def chosen_moments(self) -> Moments:
+        return self.moments or self.sample.moments_of(self.columns.nonzero()[0], self.weights)
 
     def params(self) -> Floats:
         """The coefficients of all p columns of the design."""
@@ -33,7 +46,9 @@ class Predictor:
 
     def _from_true(self, exog: Floats) -> Floats:
         coordinates = self.sample.coordinates
-        return coordinates.level + coordinates.rows(exog)[:, self.columns] @ self.coefs[self.columns]
+        return (
+            coordinates.level + coordinates.rows(exog)[:, self.columns] @ self.coefs[self.columns]
+        )
 
     def predict(self, new: Any, covariates: str) -> "pd.Series[float] | Floats":
         rows = code_new(self.sample.design, new, self.chosen, covariates)
@@ -46,17 +61,23 @@ class Predictor:
     def _from_noisy(self, new: NewRows) -> Floats:
         """A row with error covariance Σ* takes the coefficients (C + nΣ*)⁻¹Cβ."""
         sample, columns = self.sample, self.columns.nonzero()[0]
-        moments = sample.moments_of(columns, self.weights)
+        moments = self.chosen_moments
         target = moments.corrected @ self.coefs[columns]
         working = sample.coordinates.rows(new.exog)[:, columns]
-        given = [(b, load) for b, load in zip(sample.design.blocks, new.loads, strict=True) if load is not None]
+        given = [
+            (b, load)
+            for b, load in zip(sample.design.blocks, new.loads, strict=True)
+            if load is not None
+        ]
         # An average over an inadmissible full model has no C to tell less noisy rows apart by.
         if not given or not positive_definite(moments.corrected, moments.floor):
             return sample.coordinates.level + working @ (inverse(moments.gram) @ target)
 
         loads = np.hstack([load for _, load in given])
         known = ~np.isnan(loads).any(axis=1)
-        pattern = pd.DataFrame(loads[known]).groupby(list(range(loads.shape[1]))).ngroup().to_numpy()
+        pattern = (
+            pd.DataFrame(loads[known]).groupby(list(range(loads.shape[1]))).ngroup().to_numpy()
+        )
         example = known.nonzero()[0][np.unique(pattern, return_index=True)[1]]
         coefs = np.empty((len(example), len(columns)))
         size = max(1, 2**20 // len(columns) ** 2)
@@ -66,7 +87,11 @@ class Predictor:
             for block, load in given:
                 wanted = self.columns[block.columns]
                 at = columns.searchsorted(block.columns[wanted])
-                cov = block.cov[wanted][:, wanted] if block.cov.ndim == 2 else np.diag(block.cov[wanted])
+                cov = (
+                    block.cov[wanted][:, wanted]
+                    if block.cov.ndim == 2
+                    else np.diag(block.cov[wanted])
+                )
                 own = sample.factor * sample.n * load[rows, :, None] * cov
                 gram[:, at[:, None], at] += own - moments.error[at[:, None], at]
             coefs[start : start + size] = inverse(gram) @ target

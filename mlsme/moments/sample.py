@@ -142,7 +142,9 @@ class Sample:
             return self.moments if len(columns) == self.p else self.moments.cut(columns)
         return self._accumulate(columns, weights)
 
-    def admissible(self, chosen: Mask, weights: Floats | None = None, what: str = "The model") -> Moments:
+    def admissible(
+        self, chosen: Mask, weights: Floats | None = None, what: str = "The model"
+    ) -> Moments:
         """The moments of a set of columns, or a refusal that says why it cannot be fitted."""
         columns = chosen.nonzero()[0]
         self._check_size(len(columns))

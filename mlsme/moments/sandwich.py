@@ -1,42 +1,25 @@
-"""The corrected estimate of one set of columns, and its sandwich covariance."""
-
-from typing import NamedTuple
+"""The sandwich covariance of a corrected fit."""
 
 import numpy as np
 
-from mlsme._types import Floats, Ints, Mask
+from mlsme._types import Floats, Ints
 from mlsme.measurement.base import EstimatedBlock, row_chunks
-from mlsme.moments.moments import Moments, inverse
-from mlsme.moments.sample import Sample
+from mlsme.moments.moments import inverse
+from mlsme.moments.prediction import Predictor
 
 
-class Estimate(NamedTuple):
-    """In working coordinates. `coefs` covers all p columns, the rest the k chosen ones."""
-
-    coefs: Floats
-    cov: Floats
-    moments: Moments
-
-
-def estimate(
-    sample: Sample, chosen: Mask, weights: Floats | None = None, groups: Ints | None = None
-) -> Estimate:
-    """Fit β = Λb, with covariance Λ(Σψᵢψᵢ')Λ.
+def covariance(fitted: Predictor, groups: Ints | None = None) -> Floats:
+    """Λ(Σψᵢψᵢ')Λ for the chosen columns, in working coordinates.
 
     Here ψᵢ = Wᵢ(Yᵢ − Wᵢ'β) + Σᵢβ, plus the row's influence through whatever was estimated
     about the error. With G clusters, ψ is summed in each and the result scaled by G/(G − 1).
     """
-    moments = sample.admissible(chosen, weights)
-    bread = inverse(moments.corrected)
-    coefs = np.zeros(sample.p)
-    coefs[chosen] = bread @ moments.cross
-    meat = _meat(sample, coefs, chosen, weights, groups)
-    return Estimate(coefs, bread @ meat @ bread, moments)
+    bread = inverse(fitted.chosen_moments.corrected)
+    return bread @ _meat(fitted, groups) @ bread
 
 
-def _meat(
-    sample: Sample, coefs: Floats, chosen: Mask, weights: Floats | None, groups: Ints | None
-) -> Floats:
+def _meat(fitted: Predictor, groups: Ints | None) -> Floats:
+    sample, coefs, chosen, weights = fitted.sample, fitted.coefs, fitted.columns, fitted.weights
     n, p, exog, to_working = sample.n, sample.p, sample.design.exog, sample.coordinates.rows
     blocks = [block for block in sample.blocks(weights) if chosen[block.columns].any()]
     chunks = list(row_chunks(n, p))

@@ -176,7 +176,9 @@ class Subsets(NamedTuple):
     coefs: Floats  # (..., sets, p), zero outside the subset
 
 
-def fit_subsets(moments: Moments, sets: Mask, *, coefs: bool = True, trace_of: Floats | None = None) -> Subsets:
+def fit_subsets(
+    moments: Moments, sets: Mask, *, coefs: bool = True, trace_of: Floats | None = None
+) -> Subsets:
     """Fit masks over columns, of shape (sets, p) or (samples, sets, p), in every sample.
 
     A set reuses the leading columns that it shares with the one before it, so a list in

@@ -24,7 +24,7 @@ def average_sample(sample: Sample, criterion: Criterion, kept: Mask) -> tuple[Pr
     sample = sample if criterion.corrected else sample.naive
     variances = noise(sample.moments)
     rule = criterion.rule(sample.n, sample.p, variances)
-    averaged = average(sample.moments, rule, float(variances.s2), sample.design.terms, kept)
-    if not averaged.count:
+    averaged = average(sample.moments, rule, np.asarray(variances.s2), sample.design.terms, kept)
+    if not averaged.admissible:
         refuse_all(sample, kept)
     return Predictor(sample, np.ones_like(kept), averaged.coefs), averaged

@@ -23,10 +23,9 @@ from mlsme.exceptions import (
     quoted,
     suggestion,
 )
-from mlsme.moments.moments import inverse
 from mlsme.moments.prediction import Predictor
 from mlsme.moments.sample import Sample
-from mlsme.moments.sandwich import estimate
+from mlsme.moments.sandwich import covariance
 from mlsme.procedures.penalised import solve_path
 from mlsme.search.exact import check_searchable, exact_search
 from mlsme.search.listed import Ranking, check_enumerable, distinct, every_subset, rank, scorer
@@ -126,12 +125,7 @@ class Choice(NamedTuple):
     noise: Noise
 
     def predictor(self) -> Predictor:
-        """The coefficients of the best set, without the cost of their covariance."""
-        chosen = self.ranking.sets[0]
-        columns = self.sample.design.terms.columns(chosen).nonzero()[0]
-        moments, coefs = self.sample.moments_of(columns), np.zeros(self.sample.p)
-        coefs[columns] = inverse(moments.corrected) @ moments.cross
-        return Predictor(self.sample, chosen, coefs)
+        return Predictor.fitted(self.sample, self.ranking.sets[0])
 
 
 def choose(sample: Sample, request: Request) -> Choice:
@@ -147,7 +141,9 @@ def choose(sample: Sample, request: Request) -> Choice:
         focus, moments = _focus(sample, criterion.focus), sample.moments
         chunks = every_subset(terms, kept) if listed is None else [listed]
         variances = noise(moments)
-        ranking = rank(chunks, lambda s: focused_scores(moments, focus, terms.columns(s)), request.top)
+        ranking = rank(
+            chunks, lambda s: focused_scores(moments, focus, terms.columns(s)), request.top
+        )
     elif listed is None:
         variances = noise(sample.moments)
         rule = criterion.rule(sample.n, sample.p, variances)
@@ -193,13 +189,12 @@ def _rank_listed(
 
 
 def _focus(sample: Sample, focus: Any) -> Focus:
-    everything = np.ones(sample.p, dtype=np.bool_)
-    sample.admissible(everything, what="FIC needs the full model, which")
-    coefs, cov, moments = estimate(sample, everything)
+    sample.admissible(np.ones(sample.p, dtype=np.bool_), what="FIC needs the full model, which")
+    fitted = Predictor.fitted(sample, np.ones(len(sample.design.terms), dtype=np.bool_))
     if focus is None:
-        return Focus(coefs, cov, moments.gram)
+        return Focus(fitted.coefs, covariance(fitted), sample.moments.gram)
     gradients = _gradients(sample, focus)
-    return Focus(coefs, cov, gradients.T @ gradients)
+    return Focus(fitted.coefs, covariance(fitted), gradients.T @ gradients)
 
 
 def _gradients(sample: Sample, focus: Any) -> Floats:

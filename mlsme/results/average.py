@@ -32,10 +32,20 @@ class Average(Coefficients):
         terms = self._design.terms
         return pd.Series(self._averaged.inclusion, list(terms.names), name="inclusion")[terms.shown]
 
+    @property
+    def correction(self) -> float:
+        """The share of the error covariance that the averaged fits remove.
+
+        It nears 1 as the rows grow. Staying short of 1 trades a little bias for less variance.
+        """
+        return float(self._averaged.correction)
+
     def summary(self) -> Summary:
         """The averaged coefficients, with the weight of the models that hold each."""
         inclusion = self._averaged.inclusion[self._design.terms.owner]
         table = pd.DataFrame({"coef": self.params, "inclusion": inclusion})
-        facts = design_facts(self._design) | {"Admissible models": str(self._averaged.count)}
+        facts = design_facts(self._design) | {"Admissible models": str(self._averaged.admissible)}
+        if self._design.blocks and self._predictor.sample.factor:
+            facts["Share of the error removed"] = f"{self.correction:.2f}"
         title = f"Average weighted by {self._label}: {self._design.outcome}"
         return Summary(title, facts, table, formats={"inclusion": ".2f"})

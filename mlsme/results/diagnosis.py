@@ -118,4 +118,6 @@ class Diagnosis(Report):
             facts["Margin"] = f"{self.margin:.3f}, so the full model is {state}"
             facts["Limited by"] = listing(self.limiting)
         title = f"Measurement error in the model of {self._sample.design.outcome}"
-        return Summary(title, facts, table, formats={"reliability": ".3f", "share of margin": ".2f"})
+        return Summary(
+            title, facts, table, formats={"reliability": ".3f", "share of margin": ".2f"}
+        )

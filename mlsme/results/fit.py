@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlsme._types import Floats, Ints, Mask
-from mlsme.moments.moments import inverse
+from mlsme._types import Floats, Ints
 from mlsme.moments.prediction import Predictor
-from mlsme.moments.sample import Sample
-from mlsme.moments.sandwich import estimate
+from mlsme.moments.sandwich import covariance
 from mlsme.results.coefficients import Coefficients, check_alpha
 from mlsme.results.summary import Summary, design_facts
 
@@ -35,25 +33,16 @@ class Fit(Coefficients):
     1.111
     """
 
-    _cov: Floats
-    _groups: Ints | None
-    _selected_by: str | None
+    _groups: Ints | None = None
+    _selected_by: str | None = None
 
-    @classmethod
-    def _of(
-        cls,
-        sample: Sample,
-        chosen: Mask,
-        weights: Floats | None = None,
-        groups: Ints | None = None,
-        selected_by: str | None = None,
-    ) -> "Fit":
-        columns = sample.design.terms.columns(chosen)
-        coefs, cov, _ = estimate(sample, columns, weights, groups)
-        basis = np.zeros((len(cov), sample.p))
-        basis[np.arange(len(cov)), columns] = 1
+    @cached_property
+    def _cov(self) -> Floats:
+        sample, columns = self._predictor.sample, self._predictor.columns
+        basis = np.zeros((columns.sum(), sample.p))
+        basis[np.arange(len(basis)), columns] = 1
         back = sample.coordinates.linear(basis)[:, columns]
-        return cls(Predictor(sample, chosen, coefs, weights), back.T @ cov @ back, groups, selected_by)
+        return back.T @ covariance(self._predictor, self._groups) @ back
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the coefficients."""
@@ -94,20 +83,15 @@ class Fit(Coefficients):
             return model.fit(method="qr")
         return model.fit(method="qr", cov_type="cluster", cov_kwds={"groups": self._groups})
 
-    def _naive_params(self) -> Floats:
-        """`naive.params`, without the second that importing statsmodels takes."""
-        sample, columns = self._predictor.sample.naive, self._predictor.columns
-        moments = sample.moments_of(columns.nonzero()[0], self._predictor.weights)
-        coefs = np.zeros(sample.p)
-        coefs[columns] = inverse(moments.gram) @ moments.cross
-        return sample.coordinates.original(coefs)[columns]
-
     def summary(self) -> Summary:
         """The corrected coefficients with 95% intervals, beside the naive ones."""
         interval = self.conf_int()
         columns = {"coef": self.params, "std err": self.bse, "p": self.pvalues}
         table = pd.DataFrame(columns | {"2.5%": interval[0], "97.5%": interval[1]})
-        table["naive"] = self._naive_params()
+        # The same numbers as naive.params, without the second that importing statsmodels takes.
+        own = self._predictor
+        ignoring = Predictor.fitted(own.sample.naive, own.chosen, own.weights)
+        table["naive"] = ignoring.params()[own.columns]
         facts = design_facts(self._design)
         if self._predictor.weights is not None:
             facts["Weights"] = "yes"

@@ -46,13 +46,14 @@ class Selection(Report):
         sets, scores = self._choice.ranking[:2]
         terms = self._choice.sample.design.terms.labels(sets)
         sizes = np.fromiter(map(len, terms), dtype=np.int64)
-        return pd.DataFrame({"terms": terms, "size": sizes, "score": scores, "delta": scores - scores[0]})
+        return pd.DataFrame(
+            {"terms": terms, "size": sizes, "score": scores, "delta": scores - scores[0]}
+        )
 
     @cached_property
     def best(self) -> Fit:
         """The best model's fit. Under a naive criterion it too ignores the error."""
-        sample, ranking, _ = self._choice
-        return Fit._of(sample, ranking.sets[0], selected_by=self.criterion.label)
+        return Fit(self._choice.predictor(), None, self.criterion.label)
 
     @property
     def sigma2(self) -> float:

@@ -68,7 +68,9 @@ class Summary:
         """Plain text."""
         rows, left = self._cells()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        aligns = [f"{'<' if flag else '>'}{width}" for flag, width in zip(left, widths, strict=True)]
+        aligns = [
+            f"{'<' if flag else '>'}{width}" for flag, width in zip(left, widths, strict=True)
+        ]
         lines = ["  ".join(map(format, row, aligns)).rstrip() for row in rows]
         facts = [
             textwrap.fill(f"{name}: {value}", _WIDTH, subsequent_indent="  ")

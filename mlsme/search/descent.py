@@ -140,7 +140,9 @@ def _factorise(one: Descent, shared: Shared, held: int) -> tuple[int, bool]:
         for j in range(shared.starts[t], shared.starts[t + 1]):
             if one.beta[j] != 0 and not shared.stacked[j]:
                 row = one.rows[shared.slots[j]]
-                if not extend_basis(shared.basis, shared.columns, shared.work, row, one.floor[j], k, j):
+                if not extend_basis(
+                    shared.basis, shared.columns, shared.work, row, one.floor[j], k, j
+                ):
                     return k, False
                 k += 1
     return k, True
@@ -178,7 +180,10 @@ def _leap(one: Descent, shared: Shared, lam: float, k: int) -> None:
             start, stop, unit = starts[t], starts[t + 1], one.units[t]
             before = unit * _norm(beta, moves, 0.0, start, stop)
             if before > 0:
-                after, level = unit * _norm(beta, moves, length, start, stop), lam * np.sqrt(stop - start)
+                after, level = (
+                    unit * _norm(beta, moves, length, start, stop),
+                    lam * np.sqrt(stop - start),
+                )
                 change += n * (_penalty(after, level) - _penalty(before, level))
         if change < 0:
             for i in range(k):

@@ -52,7 +52,9 @@ def _as_wide(moments: Moments) -> Wide:
 
 def _start(problem: Wide, terms: Terms, kept: Mask, standardize: bool) -> Descent:
     p, first = problem.cross.shape[-1], terms.starts[:-1]
-    diagonal, cross = (np.array(a, order="C").reshape(-1, p) for a in (problem.diagonal, problem.cross))
+    diagonal, cross = (
+        np.array(a, order="C").reshape(-1, p) for a in (problem.diagonal, problem.cross)
+    )
     floor = np.ascontiguousarray(PIVOT_FLOOR * problem.squares).reshape(-1, p)
     spread = np.sqrt(np.maximum(diagonal, floor).take(first, axis=1) / problem.n)
     units = (spread if standardize else np.ones_like(spread)) * ~kept
@@ -94,7 +96,11 @@ def scad_path(
     reached, status = np.full(count, -1), np.full(count, NEEDS_ROWS)
     slots, totals = np.full(p, -1), np.array(problem.total, ndmin=1)
     whole = isinstance(moments, Moments)
-    safe = isinstance(moments, Moments) and not shape and positive_definite(moments.corrected, moments.floor)
+    safe = (
+        isinstance(moments, Moments)
+        and not shape
+        and positive_definite(moments.corrected, moments.floor)
+    )
 
     while status[0] == NEEDS_ROWS and state.rows.shape[1] <= MOST_ACTIVE:
         new = np.arange(p) if whole else _next_columns(state, slots, terms)

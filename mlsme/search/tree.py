@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from mlsme._jit import kernel, step
 from mlsme._types import Floats, Ints, Mask
 from mlsme.criteria.scores import score
