@@ -4,8 +4,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Start a counter from index(0): from a literal 0, what it is passed to would be compiled twice.
+index = cast(Callable[[int], int], np.intp)
 
 # Reassociation lets sums vectorise; NaN and infinity keep their meaning.
 _OPTIONS = {

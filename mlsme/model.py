@@ -48,7 +48,7 @@ class CorrectedLS:
     >>> x, u, e = np.random.default_rng(0).normal(size=(3, 10_000))
     >>> model = mlsme.CorrectedLS(2 * x + e, x + u, error=mlsme.KnownCovariance({"x1": 1}))
     >>> model.fit().params.round(1).to_dict()
-    {'x1': 2.0}
+    {'x1': 2.1}
     """
 
     def __init__(self, endog: Any, exog: Any, *, error: Error) -> None:
@@ -124,7 +124,7 @@ class CorrectedLS:
         >>> data = mlsme.datasets.nhanes()
         >>> model = mlsme.CorrectedLS.from_formula("hdl ~ bmi", data, error=None)
         >>> model.fit(weights="age").params.round(1).to_dict()
-        {'Intercept': 74.0, 'bmi': -0.7}
+        {'Intercept': 70.4, 'bmi': -0.6}
         """
         design = self._sample.design
         each = None if weights is None else design.rows.weights(weights)
@@ -167,7 +167,8 @@ class CorrectedLS:
         >>> import mlsme
         >>> error = mlsme.Reliability({"sbp_1": 0.9})
         >>> data = mlsme.datasets.nhanes()
-        >>> model = mlsme.CorrectedLS.from_formula("hba1c ~ sbp_1 + age + height", data, error=error)
+        >>> formula = "hba1c ~ sbp_1 + age + height"
+        >>> model = mlsme.CorrectedLS.from_formula(formula, data, error=error)
         >>> model.select(mlsme.BIC(), keep=["height"]).terms
         ('sbp_1', 'age', 'height')
         """

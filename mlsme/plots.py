@@ -92,10 +92,11 @@ def ranked_models(selection: Selection, *, ax: Axes | None = None) -> Axes:
     shown = [name for name in names if name in ever]
     ax = _axes(ax, 1.6 + 0.28 * len(table))
     held = np.array([[name in terms for name in shown] for terms in table["terms"]], dtype=bool)
-    ax.scatter(*(~held).nonzero()[::-1], s=12, color="0.8")
-    ax.scatter(*held.nonzero()[::-1], s=90, marker="s", color=_BLUE)
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(range(len(shown)), map(_text, shown), **slant)
+    columns, rows = np.meshgrid(np.arange(len(shown)), np.arange(len(table)))
+    ax.scatter(columns[~held], rows[~held], s=12, color="0.8")
+    ax.scatter(columns[held], rows[held], s=90, marker="s", color=_BLUE)
+    labels = [_text(name) for name in shown]
+    ax.set_xticks(range(len(shown)), labels, rotation=45, ha="right", rotation_mode="anchor")
     ax.set_xlim(-0.6, max(len(shown), 1) - 0.4)
     _label_rows(ax, map(cell, table["delta"]))
     ax.set(xlabel="Term", ylabel=f"{_text(selection.criterion.label)} above the best")

@@ -44,6 +44,6 @@ def pilot(moments: Moments, sets: Mask, p: int) -> Mask:
     n, stats = moments.n, fit_subsets(moments.naive, sets, coefs=False).stats
     rule = Rule(LOGARITHMIC, np.asarray(np.log(n) + 2 * np.log(p)))
     scores = score_all(rule, n, moments.total, stats)
-    smallest = np.nanmin(stats[:, K])
+    smallest = float(np.nanmin(stats[:, K]))
     chosen: Mask = sets[np.where(stats[:, K] <= max(n / 2, smallest), scores, np.inf).argmin()]
     return chosen

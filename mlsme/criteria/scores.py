@@ -1,6 +1,7 @@
 """The score of a subset from its statistics: the one routine behind every search."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def degrees_of_freedom(n: float, k: Floats, t1: Floats, t2: Floats) -> Floats:
     return k + (t1 * (k + t1 + 1) + t2) / n
 
 
-_degrees_of_freedom = step(degrees_of_freedom)
+_degrees_of_freedom = step(cast(Callable[..., float], degrees_of_freedom))
 
 
 @step
@@ -53,7 +54,7 @@ def surcharge(
         + 2 * q2 * (3 * t1 + k + n + 2)
         + 12 * q3
     )
-    return bias / (n * n) + weight * _degrees_of_freedom(n, k, t1, t2)  # type: ignore[arg-type, return-value]
+    return bias / (n * n) + weight * _degrees_of_freedom(n, k, t1, t2)
 
 
 @step

@@ -21,7 +21,7 @@ MOST_DUMMIES = 2000
 def as_array(what: str, values: Any) -> Any:
     """An array of whatever the user gave, with masked entries missing."""
     if np.ma.isMaskedArray(values):
-        return values.astype(np.float64).filled(np.nan)
+        return np.ma.filled(values.astype(np.float64), np.nan)
     try:
         return np.asarray(values)
     except ValueError as error:

@@ -104,7 +104,7 @@ class PlainCoder(Coder):
         if self.names == variables.numeric:
             return variables.numbers
         exog = np.empty((len(variables.numbers), len(self.columns)), order="F")
-        exog[:, 0] = 1
+        exog[:, : self._intercept] = 1
         for term in range(self._intercept, len(self.names)):
             name, start, stop = self.names[term], self.starts[term], self.starts[term + 1]
             if name in self._levels:

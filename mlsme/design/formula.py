@@ -20,7 +20,7 @@ from mlsme.design.arrays import check_dummies, covariates
 from mlsme.design.coding import Coder, PlainCoder
 from mlsme.design.design import Design, assemble
 from mlsme.design.variables import Variables, complete_rows
-from mlsme.exceptions import DataError, DeclarationError
+from mlsme.exceptions import DataError, DeclarationError, LimitError
 from mlsme.measurement.binding import Error, bind, declarations, labelled
 from mlsme.measurement.table import Table, check_levels
 
@@ -68,16 +68,26 @@ def _reads(factor: Any, available: Collection[str]) -> list[str]:
     ]
 
 
+def _limited_factor(data: Any, *args: Any, **options: Any) -> Any:
+    """Formulaic's C(), refusing too many levels before it makes their dummies."""
+    check_levels(str(getattr(data, "name", None) or "C(...)"), pd.Series(data).unique().tolist())
+    return TRANSFORMS["C"](data, *args, **options)
+
+
 def _materialise(spec: Any, variables: Variables) -> tuple[Floats, Any]:
     """The columns of a formula or of a fitted specification, and that specification."""
-    frame = pd.DataFrame({name: variables[name] for name in variables.numeric} | variables.factors)
-    options = {"context": {}, "na_action": "ignore", "output": "numpy"}
+    frame = pd.DataFrame(
+        {name: variables[name] for name in variables.numeric} | {**variables.factors}
+    )
+    options = {"context": {"C": _limited_factor}, "na_action": "ignore", "output": "numpy"}
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("error", DataMismatchWarning)
             matrix = spec.get_model_matrix(frame, **options)
         values = np.array(matrix, dtype=np.float64, order="F")
     except (FormulaicError, DataMismatchWarning, TypeError, ValueError) as error:
+        if isinstance(error.__cause__, LimitError):
+            raise error.__cause__ from None
         raise DataError(f"The formula cannot be evaluated on these data. {error}") from error
     fitted: ModelSpec = matrix.model_spec
     if not np.isfinite(values).all():
@@ -110,8 +120,6 @@ class FormulaCoder(Coder):
         """Code the data, and remember the levels and the state of each transform."""
         # Formulaic chooses contrasts correctly only when it sees main effects first.
         values, self._spec = _materialise(SimpleFormula(self._terms, _ordering="degree"), variables)
-        for name, (_, state) in self._spec.encoder_state.items():
-            check_levels(name, list(state.get("categories", ())))
         spans = [self._spec.term_indices[term] for term in self._terms]
         for name, span in zip(self.names, spans, strict=True):
             if not span:

@@ -17,7 +17,7 @@ class NewRows(NamedTuple):
 
     exog: Floats
     loads: list[Floats | None]  # By block; None where the rows are as noisy as the data.
-    index: "pd.Index[Any] | None"
+    labels: "pd.Index[Any] | None"
 
 
 def _table(design: Design, new: Any) -> tuple[Table, "pd.Index[Any] | None"]:
@@ -56,7 +56,12 @@ def code_new(design: Design, new: Any, chosen: Mask, covariates: str) -> NewRows
     columns, observed = design.terms.columns(chosen), covariates == "observed"
     if observed and any(b.calibrated and columns[b.columns].any() for b in design.blocks):
         chosen = np.ones_like(chosen)
-    wanted = {name for term in chosen.nonzero()[0] for name in design.coder.reads(term)}
+    wanted = {name for term in chosen.nonzero()[0].tolist() for name in design.coder.reads(term)}
+    if (
+        design.terms.intercept is not None
+        and design.terms.names[design.terms.intercept] not in table
+    ):
+        wanted.discard(design.terms.names[design.terms.intercept])
     exog = design.coder.code_new(table, wanted.difference(design.noisy))
     loads: list[Floats | None] = [None] * len(design.blocks)
     for position, block in enumerate(design.blocks):

@@ -101,7 +101,7 @@ class Rows:
             raise DataError(
                 f"Weights must be at least 0, and not all 0; the least is {weights.min():g}."
             )
-        return weights / weights.mean()
+        return weights / float(weights.mean())
 
     def groups(self, given: Any) -> Ints:
         """Checked clusters for the used rows, numbered from zero."""
@@ -159,7 +159,10 @@ def complete_rows(
         )
     factors = {name: f.remove_unused_categories() for name, f in variables.factors.items()}
     for name, factor in factors.items():
-        check_levels(name, factor.categories.tolist())
+        levels = factor.categories.tolist()
+        check_levels(name, levels)
+        if len(levels) == 1:
+            raise DataError(f"{name!r} is constant: it is always {levels[0]!r}. Leave it out.")
     return Variables(variables.numeric, variables.numbers, factors), raws, Rows(table, used, losses)
 
 

@@ -117,7 +117,7 @@ class Replicates(Declaration):
     >>> data = mlsme.datasets.nhanes()
     >>> model = mlsme.CorrectedLS.from_formula("hba1c ~ sbp", data, error=error)
     >>> model.diagnose().reliabilities.round(2).to_dict()
-    {'sbp': 0.98}
+    {'sbp': 0.99}
     """
 
     columns: Mapping[str, Sequence[str]]

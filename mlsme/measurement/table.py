@@ -68,7 +68,7 @@ class Table:
         if len(self._positions) < len(self.names) and self.names.count(name) > 1:
             raise DataError(f"The data have several columns named {name!r}. Rename or drop one.")
         if isinstance(self.data, pd.DataFrame):
-            return self.data[self.data.columns[self._positions[name]]]  # type: ignore[no-any-return]
+            return self.data[self.data.columns[self._positions[name]]]
         return pd.Series(self.data[:, self._positions[name]], copy=False)
 
     def is_factor(self, name: str) -> bool:
@@ -95,7 +95,10 @@ class Table:
     def levels(self, name: str, *, declared: bool) -> pd.Categorical:
         """A column as a factor. Unless it is `declared` one, text must look like levels."""
         column = self.series(name)
-        factor = pd.Categorical(column)
+        try:
+            factor = pd.Categorical(column)
+        except TypeError as error:
+            raise DataError(f"{name!r} must hold one number or level a row: {error}.") from error
         if not declared and not isinstance(column.dtype, pd.CategoricalDtype):
             _check_text(name, factor)
         return factor
@@ -120,7 +123,7 @@ def as_numbers(name: str, column: Any) -> Floats:
         if len(present) and infer_dtype(present) not in _NUMERIC:
             raise DataError(
                 f"{name!r} must hold numbers, but its type is {column.dtype} and it has values "
-                f"such as {_oddest(present.unique()[:1000].tolist())!r}. Convert it, for example "
+                f"such as {_oddest(present.astype(str).unique()[:1000].tolist())!r}. Convert it, for example "
                 "with pandas.to_numeric."
             )
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
@@ -150,16 +153,14 @@ def _check_text(name: str, factor: pd.Categorical) -> None:
     if odd:
         raise DataError(
             f"{name!r} has levels that are blank or differ only in case or spacing: "
-            f'{quoted(odd)}. Merge them or set them to NaN. If they are meant, use astype("category").'
+            f"{quoted(odd)}. Merge them or set them to NaN. If they are meant, use "
+            'astype("category").'
         )
 
 
 def check_levels(name: str, levels: Sequence[object]) -> None:
-    """Refuse a factor with one level, or with more than the limit."""
     if len(levels) > MOST_LEVELS:
         raise LimitError(
             f"{name!r} has {len(levels)} levels ({quoted(levels[:3])}, ...), and a factor may have "
             f"{MOST_LEVELS}. Merge levels, convert it to numbers, or leave it out."
         )
-    if len(levels) == 1:
-        raise DataError(f"{name!r} is constant: it is always {levels[0]!r}. Leave it out.")

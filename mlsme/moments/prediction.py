@@ -54,53 +54,46 @@ class Predictor:
         rows = code_new(self.sample.design, new, self.chosen, covariates)
         noisy = covariates == "observed" and self.sample.error_diagonal()[self.columns].any()
         values = self._from_noisy(rows) if noisy else self._from_true(rows.exog)
-        if rows.index is None:
+        if rows.labels is None:
             return values
-        return pd.Series(values, rows.index, name=self.sample.design.outcome)
+        return pd.Series(values, rows.labels, name=self.sample.design.outcome)
 
     def _from_noisy(self, new: NewRows) -> Floats:
         """A row with error covariance Σ* takes the coefficients (C + nΣ*)⁻¹Cβ."""
-        sample, columns = self.sample, self.columns.nonzero()[0]
-        moments = self.chosen_moments
-        target = moments.corrected @ self.coefs[columns]
-        working = sample.coordinates.rows(new.exog)[:, columns]
-        given = [
-            (b, load)
-            for b, load in zip(sample.design.blocks, new.loads, strict=True)
-            if load is not None
-        ]
+        moments, coordinates = self.chosen_moments, self.sample.coordinates
+        target = moments.corrected @ self.coefs[self.columns]
+        working = coordinates.rows(new.exog)[:, self.columns]
+        loads = [load for load in new.loads if load is not None]
         # An average over an inadmissible full model has no C to tell less noisy rows apart by.
-        if not given or not positive_definite(moments.corrected, moments.floor):
-            return sample.coordinates.level + working @ (inverse(moments.gram) @ target)
+        if not loads or not positive_definite(moments.corrected, moments.floor):
+            return np.asarray(coordinates.level + working @ (inverse(moments.gram) @ target))
 
-        loads = np.hstack([load for _, load in given])
-        known = ~np.isnan(loads).any(axis=1)
-        pattern = (
-            pd.DataFrame(loads[known]).groupby(list(range(loads.shape[1]))).ngroup().to_numpy()
-        )
-        example = known.nonzero()[0][np.unique(pattern, return_index=True)[1]]
-        coefs = np.empty((len(example), len(columns)))
-        size = max(1, 2**20 // len(columns) ** 2)
-        for start in range(0, len(example), size):
-            rows = example[start : start + size]
-            gram = np.repeat(moments.gram[None], len(rows), axis=0)
-            for block, load in given:
-                wanted = self.columns[block.columns]
-                at = columns.searchsorted(block.columns[wanted])
-                cov = (
-                    block.cov[wanted][:, wanted]
-                    if block.cov.ndim == 2
-                    else np.diag(block.cov[wanted])
-                )
-                own = sample.factor * sample.n * load[rows, :, None] * cov
-                gram[:, at[:, None], at] += own - moments.error[at[:, None], at]
-            coefs[start : start + size] = inverse(gram) @ target
+        frame = pd.DataFrame(np.hstack(loads))
+        known = frame.notna().all(axis=1).to_numpy()
+        pattern = frame[known].groupby(list(frame.columns), sort=False).ngroup().to_numpy()
+        examples = np.flatnonzero(known)[np.unique(pattern, return_index=True)[1]]
+        parts = np.array_split(examples, 1 + len(examples) * moments.p**2 // 2**20)
+        coefs = np.concatenate([inverse(self._noisy_grams(new, rows)) @ target for rows in parts])
         values = np.full(len(working), np.nan)
         values[known] = np.einsum("ij,ij->i", working[known], coefs[pattern])
-        return sample.coordinates.level + values
+        return coordinates.level + values
+
+    def _noisy_grams(self, new: NewRows, rows: Ints) -> Floats:
+        """C + nΣ* for some new rows, of shape (rows, k, k)."""
+        sample, moments = self.sample, self.chosen_moments
+        grams = np.repeat(moments.gram[None], len(rows), axis=0)
+        for block, load in zip(sample.design.blocks, new.loads, strict=True):
+            if load is not None:
+                wanted = self.columns[block.columns]
+                at = np.flatnonzero(self.columns).searchsorted(block.columns[wanted])
+                cov = block.cov[wanted]
+                cov = cov[:, wanted] if cov.ndim == 2 else np.diag(cov)
+                own = sample.factor * sample.n * load[rows, :, None] * cov
+                grams[:, at[:, None], at] += own - moments.error[at[:, None], at]
+        return grams
 
     def held_out_error(self, design: Design, rows: Ints) -> Floats:
-        """(Yᵢ − Wᵢ'β)² − β'Σᵢβ for rows of a design: unbiased for the error from true covariates."""
+        """(Yᵢ − Wᵢ'β)² − β'Σᵢβ on some rows: unbiased for the error from true covariates."""
         errors = (design.y[rows] - self._from_true(design.exog[rows])) ** 2
         for block in design.blocks:
             beta = self.coefs[block.columns]

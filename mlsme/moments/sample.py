@@ -152,11 +152,12 @@ class Sample:
         if positive_definite(moments.corrected, moments.floor):
             return moments
         least, shares = margin(self._full_rank(moments, columns))
+        names = self._quoted(columns[blamed(shares)])
         raise InadmissibleError(
-            f"{what} is inadmissible: the error declared for {self._quoted(columns[blamed(shares)])} is "
+            f"{what} is inadmissible: the error declared for {names} is "
             f"as large as the variation left in them given the other columns (margin {least:.3g}), "
             "so no corrected estimate exists. If their errors are correlated, declare them by "
-            "Replicates or a full KnownCovariance. Otherwise leave one out, or let select() choose."
+            "Replicates or a full covariance. Otherwise leave one out, or let select() choose."
         )
 
     def _quoted(self, columns: Ints) -> str:
@@ -199,5 +200,5 @@ class Sample:
             first, second = self.working[:, pair].T
             if (first @ second) ** 2 > (1 - 1e-12) * self.squares[pair].prod():
                 raise DataError(
-                    f"{self._quoted(pair)} are collinear: one is a copy of the other. Leave one out."
+                    f"{self._quoted(pair)} are collinear: one copies the other. Leave one out."
                 )

@@ -27,13 +27,13 @@ def _meat(fitted: Predictor, groups: Ints | None) -> Floats:
     influences = []
     if estimated := [block for block in blocks if isinstance(block, EstimatedBlock)]:
         residuals = sample.y - np.concatenate([to_working(exog[rows]) @ coefs for rows in chunks])
-        for block in estimated:
+        for source in estimated:
             each = np.ones(n) if weights is None else weights
-            own, moved, features = block.influence(
-                coefs[block.columns], each, residuals, sample.factor
+            own, moved, features = source.influence(
+                coefs[source.columns], each, residuals, sample.factor
             )
             reach = sum(features[rows].T @ to_working(exog[rows]) for rows in chunks)
-            influences.append((block.columns, own, moved, reach))
+            influences.append((source.columns, own, moved, reach))
 
     k = int(chosen.sum())
     total = np.zeros((k, k) if groups is None else (groups.max() + 1, k))

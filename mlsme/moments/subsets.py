@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlsme._jit import kernel, step
+from mlsme._jit import index, kernel, step
 from mlsme._types import Floats, Ints, Mask
 from mlsme.moments.moments import Moments
 
@@ -151,7 +151,7 @@ def _fit_batch(
         stack.stats[0, R] = total[sample]
         held = 0
         for s in range(sets.shape[1]):
-            k, admissible = np.intp(0), True
+            k, admissible = index(0), True
             for j in range(sets.shape[2]):
                 if not sets[own, s, j]:
                     continue

@@ -155,7 +155,7 @@ def _smoking_of_women() -> Floats:
 def _smoking_dummies(rng: np.random.Generator, count: int, n: int) -> Floats:
     """Dummies for former and current smokers. A sample that lacks a level is drawn again."""
     women, levels = _smoking_of_women(), np.zeros((count, n, 3))
-    while (lacking := ~levels.any(axis=1).all(axis=1)).any():
+    while (lacking := levels.sum(axis=1).min(axis=1) == 0).any():
         levels[lacking] = women[rng.integers(len(women), size=(lacking.sum(), n))]
     return levels[..., 1:]
 

@@ -43,15 +43,14 @@ def layout(results: pd.DataFrame, column: str = "value") -> Styler:
     """
     wide = results.pivot(index=CELL, columns="method", values=column)[results["method"].unique()]
     wide = wide.rename(columns=LABELS).rename_axis(index=["n", "σ", "τ"], columns=None)
-    styled = wide.style.format(_number, na_rep="").format_index("{:g}").set_uuid("paper")  # type: ignore[arg-type]
+    styled: Styler = wide.style.format(_number, na_rep="").format_index("{:g}").set_uuid("paper")
     if column == "se":
         return styled
     best = wide.round(3).rank(
         axis=1, method="min", ascending=results["measure"].iloc[0] != "frequency"
     )
-    return styled.apply(
-        lambda _: best.map(lambda rank: "font-weight: bold" * (rank == 1)), axis=None
-    )
+    styled.apply(lambda _: best.map(lambda rank: "font-weight: bold" * (rank == 1)), axis=None)
+    return styled
 
 
 def plot_agreement(results: pd.DataFrame, *, ax: Axes | None = None) -> Axes:

@@ -13,7 +13,7 @@ from mlsme.exceptions import MlsmeError, check_count, suggestion
 from mlsme.paper.designs import Design, Draws
 from mlsme.paper.methods import METHODS, Batch
 
-MEASURES = ("relative_loss", "frequency", "relative_mse")
+MEASURES = ("relative_loss", "excess_loss", "frequency", "relative_mse")
 
 
 def _task(
@@ -52,6 +52,8 @@ def _measure(methods: Sequence[str], measure: str, design: Design, draws: Draws)
     coefs = np.stack([METHODS[method].run(batch) for method in methods], axis=1)
     if measure == "relative_loss":
         return batch.loss(coefs) / batch.least_loss[:, None]
+    if measure == "excess_loss":
+        return (batch.loss(coefs) - batch.least_loss[:, None]) / design.sigma**2
     if measure == "frequency":
         found = ((coefs != 0) == ((design.coefs != 0) | batch.kept)).all(axis=-1)
         return np.where(np.isnan(coefs[..., 0]), np.nan, found)
@@ -93,10 +95,11 @@ def simulate(
         ``uberic_pls_``; ``aic0``, ``bic0`` (naive), ``aic1``, ``bic1``; ``scad_bic``,
         ``scad_gcv`` (unscaled), the same with ``_scaled``; ``fic``, which keeps the first
         covariate; and ``average``.
-    measure : {"relative_loss", "frequency", "relative_mse"}
-        The loss ‖Xβ̂ − μ‖² over that of the best admissible candidate; how often exactly the
-        true covariates are chosen; or the squared error of the first coefficient over that of
-        FIC focused on it. For the other measures FIC is averaged over the rows.
+    measure : {"relative_loss", "excess_loss", "frequency", "relative_mse"}
+        The loss ‖Xβ̂ − μ‖² over that of the best admissible candidate; their difference, in
+        units of σ²; how often exactly the true covariates are chosen; or the squared error of
+        the first coefficient over that of FIC focused on it.
+        For the other measures FIC is averaged over the rows.
     replications : int
     seed : int
     n_jobs : int, optional

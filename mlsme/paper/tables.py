@@ -66,7 +66,8 @@ def reproduce(
     Examples
     --------
     >>> from mlsme import paper
-    >>> paper.reproduce("S.3", replications=20)[["n", "sigma", "tau", "method", "published"]].head(2)
+    >>> ours = paper.reproduce("S.3", replications=20)
+    >>> ours[["n", "sigma", "tau", "method", "published"]].head(2)
         n  sigma   tau             method  published
     0  25    0.5  0.85           uberic_2      1.390
     1  25    0.5  0.85  uberic_consistent      4.094

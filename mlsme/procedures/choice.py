@@ -103,7 +103,8 @@ def _candidates(terms: Terms, kept: Mask, candidates: Iterable[Names]) -> Mask:
     lists = list(candidates) if np.iterable(candidates) else []
     if not lists or any(isinstance(names, str) for names in lists):
         raise MlsmeError(
-            f'candidates must be a list of term lists, such as [["a"], ["a", "b"]]; got {candidates!r}.'
+            f'candidates must be a list of term lists, such as [["a"], ["a", "b"]]; '
+            f"got {candidates!r}."
         )
     sets = np.array([terms.mask(names) | kept for names in lists])
     for given, closed in zip(sets, terms.closed(sets), strict=True):
@@ -163,7 +164,7 @@ def refuse_all(sample: Sample, kept: Mask, listed: Mask | None = None) -> None:
     terms = sample.design.terms
     if kept.any():
         sample.admissible(terms.columns(kept), what="The model of the kept terms alone")
-    widest = np.ones_like(kept) if listed is None else listed.any(axis=0)
+    widest = np.ones_like(kept) if listed is None else listed.sum(axis=0) > 0
     noisy = [name for name in terms.label(widest) if name in sample.design.noisy]
     raise InadmissibleError(
         f"No candidate is admissible: the error declared for {quoted(noisy)} is as large as their "
@@ -177,7 +178,7 @@ def _rank_listed(
     terms = sample.design.terms
     variances = noise(sample.moments) if sample.has_full_model else None
     columns = terms.columns(listed)
-    used = columns.any(axis=0).nonzero()[0]
+    used = np.flatnonzero(columns.any(axis=0))
     # With the commonest columns first, nested sets share most of their work.
     order = (-columns[:, used].sum(axis=0)).argsort(kind="stable")
     moments = sample.moments_of(used).cut(order)
@@ -207,6 +208,7 @@ def _gradients(sample: Sample, focus: Any) -> Floats:
             )
         return sample.coordinates.linear(np.eye(sample.p))[None, :, design.columns.index(focus)]
     named = isinstance(focus, dict | pd.Series | pd.DataFrame)
+    exog: Floats
     if not named and np.shape(focus)[-1:] == (sample.p,):
         exog = np.array(focus, dtype=np.float64, ndmin=2)
     else:

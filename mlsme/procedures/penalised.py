@@ -43,7 +43,7 @@ class Solutions:
         points = []
         for at, own in enumerate(active):
             point = (values[at, own][None] for values in (coefs, ridges, active))
-            points.append(tuning_scores(moments.cut(own[used]), *point))  # type: ignore[arg-type]
+            points.append(tuning_scores(moments.cut(own[used]), *point))
         return {name: np.concatenate([point[name] for point in points]) for name in points[0]}
 
     def best(self, tuning: str) -> tuple[int, Predictor]:

@@ -66,10 +66,9 @@ def compare(
     """
     sample = sample_of(model)
     methods = fitters(sample, criteria, keep, search)
-    terms = [
-        found and sample.design.terms.label(found.chosen) for found in _fit_each(sample, methods)
-    ]
-    sizes = pd.array([None if chosen is None else len(chosen) for chosen in terms], dtype="Int64")
+    label = sample.design.terms.label
+    terms = [label(found.chosen) if found else None for found in _fit_each(sample, methods)]
+    sizes = pd.array([pd.NA if chosen is None else len(chosen) for chosen in terms], dtype="Int64")
     index = pd.Index([method.label for method in methods], name="criterion")
     return pd.DataFrame({"terms": terms, "size": sizes}, index)
 
@@ -125,7 +124,7 @@ def cross_validate(
     >>> data = mlsme.datasets.nhanes()
     >>> model = mlsme.CorrectedLS.from_formula("hdl ~ bmi + sex", data, error=None)
     >>> mlsme.cross_validate(model, [mlsme.UBERIC()])["error"].round().tolist()
-    [197.0]
+    [202.0]
     """
     sample = sample_of(model)
     methods = fitters(sample, criteria, keep, search)

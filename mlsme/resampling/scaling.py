@@ -55,7 +55,7 @@ class Sensitivity(Report):
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row a scale: the chosen `terms`, None if there are none, and the full model's `margin`."""
+        """A row a scale: the chosen `terms`, if any, and the full model's `margin`."""
         margins = 1 - np.array(self._scales) / self.limit
         return pd.DataFrame(
             {"terms": [p.terms for p in self._points], "margin": margins}, self._index
@@ -133,7 +133,7 @@ def sensitivity(
     >>> data = mlsme.datasets.nhanes()
     >>> model = mlsme.CorrectedLS.from_formula("hba1c ~ sbp_1", data, error=error)
     >>> mlsme.sensitivity(model, scales=[0, 1, 2]).params["sbp_1"].round(3).tolist()
-    [0.012, 0.015, 0.02]
+    [0.011, 0.014, 0.018]
     """
     sample = sample_of(model)
     request = Request.of(sample, criterion, keep, search)

@@ -20,7 +20,7 @@ class Average(Coefficients):
     >>> data = mlsme.datasets.nhanes()
     >>> model = mlsme.CorrectedLS.from_formula("hba1c ~ sbp_1 + age", data, error=error)
     >>> model.average().inclusion.round(2).to_dict()
-    {'sbp_1': 1.0, 'age': 1.0}
+    {'sbp_1': 0.99, 'age': 1.0}
     """
 
     _averaged: Averaged

@@ -47,9 +47,9 @@ class Diagnosis(Report):
 
     @property
     def reliabilities(self) -> "pd.Series[float]":
-        """The share of each error-prone variable's variance, as it enters the model, that is true."""
+        """The share of each error-prone variable's variance in the model that is true."""
         observed = self._sample.design.exog[:, self._columns].var(axis=0)
-        return (1 - self.error_sd**2 / observed).rename("reliability")
+        return pd.Series(1 - self.error_sd**2 / observed, name="reliability")
 
     @property
     def error_covariance(self) -> pd.DataFrame:
@@ -65,8 +65,8 @@ class Diagnosis(Report):
     @property
     def error_correlations(self) -> pd.DataFrame:
         """The correlations between the errors."""
-        sd = self.error_sd.where(self.error_sd > 0).to_numpy()
-        return self.error_covariance / np.outer(sd, sd)
+        sd = self.error_sd.where(self.error_sd > 0)
+        return self.error_covariance.div(sd, axis=0).div(sd, axis=1)
 
     @property
     def occasion_effects(self) -> pd.DataFrame:

@@ -42,7 +42,7 @@ class Selection(Report):
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row a model, best first: `terms`, their number `size`, `score`, and `delta` from the best."""
+        """A row a model, best first: `terms`, their number `size`, `score` and `delta`."""
         sets, scores = self._choice.ranking[:2]
         terms = self._choice.sample.design.terms.labels(sets)
         sizes = np.fromiter(map(len, terms), dtype=np.int64)

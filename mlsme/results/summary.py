@@ -82,11 +82,12 @@ class Summary:
     def as_html(self) -> str:
         """An HTML fragment."""
         rows, left = self._cells()
+        sides = ["left" if flag else "right" for flag in left]
 
         def line(row: list[str], tag: str) -> str:
             cells = (
-                f'<{tag} style="text-align: {"left" if flag else "right"}">{html.escape(text)}</{tag}>'
-                for text, flag in zip(row, left, strict=True)
+                f'<{tag} style="text-align: {side}">{html.escape(text)}</{tag}>'
+                for text, side in zip(row, sides, strict=True)
             )
             return f"<tr>{''.join(cells)}</tr>"
 

@@ -4,11 +4,12 @@ It minimises ½β'Cβ − b'β + n Σₜ p(uₜ‖βₜ‖; λ√gₜ) over term
 penalty and uₜ the term's unit. The columns of one term are orthogonal and of equal length.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from mlsme._jit import kernel, step
+from mlsme._jit import index, kernel, step
 from mlsme._types import Floats, Ints, Mask
 from mlsme.moments.subsets import combine, extend_basis
 
@@ -52,7 +53,7 @@ def scad_slope(size: Floats, lam: Floats) -> Floats:
     return slope
 
 
-_slope = step(scad_slope)
+_slope = step(cast(Callable[[float, float], float], scad_slope))
 
 
 @step
@@ -90,7 +91,7 @@ def _move(one: Descent, shared: Shared, j: int, change: float) -> None:
 
 @step
 def _sweep(one: Descent, shared: Shared, lam: float, tolerance: float) -> int:
-    """Update each term that breaks the optimality condition; count them, or -1 for a lacking row."""
+    """Update each term that is not optimal; return their number, or -1 for a lacking row."""
     beta, gradient, n, updated = one.beta, one.gradient, shared.n, 0
     for t in one.order:
         start, stop = shared.starts[t], shared.starts[t + 1]
@@ -129,7 +130,7 @@ def _sweep(one: Descent, shared: Shared, lam: float, tolerance: float) -> int:
 @step
 def _factorise(one: Descent, shared: Shared, held: int) -> tuple[int, bool]:
     """Bring the basis of `held` columns up to the active set, and say if that is admissible."""
-    k = np.intp(0)
+    k = index(0)
     while k < held and one.beta[shared.columns[k]] != 0:
         k += 1
     for j in range(len(one.beta)):
@@ -237,7 +238,7 @@ def follow_paths(
     rows, diagonal, floor, units, order, beta, gradient = batch
     for s in range(len(totals)):
         one = Descent(rows[s], diagonal[s], floor[s], units[s], order[s], beta[s], gradient[s])
-        held = np.intp(0)
+        held = index(0)
         for at in range(reached[s], lambdas.shape[1]):
             lam = lambdas[s, at] if at >= 0 else np.inf
             status[s], held = _solve(one, shared, lam, totals[s], safe, held)

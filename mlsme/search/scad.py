@@ -111,7 +111,7 @@ def scad_path(
         shared = Shared(float(n), terms.starts, slots, *room, np.empty(p, np.bool_))
         follow_paths(state, shared, totals, safe, relative, lambdas, coefs, reached, status)
     parts = lambdas, coefs, state.units, np.maximum(reached, 0), status
-    return Path(*(part.reshape((*shape, *part.shape[1:])) for part in parts))  # type: ignore[arg-type]
+    return Path(*(part.reshape((*shape, *part.shape[1:])) for part in parts))
 
 
 def ridge(path: Path, terms: Terms) -> Floats:

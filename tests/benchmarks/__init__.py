@@ -1,0 +1,1 @@
+"""Timings, outside the test run: `uv run --group peers python -m tests.benchmarks [name ...]`."""

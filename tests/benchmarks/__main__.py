@@ -1,0 +1,17 @@
+"""Print each benchmark as a Markdown table. R's packages are timed when R already has them."""
+
+import os
+import sys
+from importlib import import_module
+
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+
+NAMES = ["subsets", "uberic", "scad", "fit", "studies", "interfaces", "startup", "limits"]
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or NAMES:
+        print(f"\n## {name}\n")
+        for number, row in enumerate(import_module(f"tests.benchmarks.{name}").rows()):
+            if number == 0:
+                print("|", " | ".join(row), "|\n|" + "---|" * len(row))
+            print("|", " | ".join(map(str, row.values())), "|", flush=True)

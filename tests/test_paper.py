@@ -1,0 +1,117 @@
+"""The simulations against the published tables, and against the model's own calls."""
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client
+
+import mlsme
+from mlsme import paper
+from mlsme.paper.methods import METHODS, Batch
+
+SEED = 1  # The book uses 0.
+SWAP = {"aic0": "aic1", "aic1": "aic0", "bic0": "bic1", "bic1": "bic0"}
+
+
+def tolerance(table, measure, method):
+    if measure == "frequency":
+        return 0.08 if "scad" in method else 0.06
+    if "scad" in method or method == "uberic_pls_consistent":
+        return np.inf  # These depend on a grid that the paper does not state.
+    return 0.10 if method == "fic" or table == "S.4" else 0.07
+
+
+@pytest.mark.parametrize("table", paper.TABLES)
+def test_columns_are_near_the_published_ones(table):
+    ours = paper.reproduce(table, replications=2000, seed=SEED)
+    assert len(ours) == (paper.published()["table"] == table).sum()
+    measure, reported = ours["measure"][0], paper.distances(ours)["distance"][table]
+    for method, column in ours.groupby("method"):
+        source = SWAP.get(method, method) if table == "1" else method
+        printed = ours.loc[ours["method"] == source, "published"].to_numpy()
+        distance = (
+            abs(column["value"] - printed) / (1 if measure == "frequency" else printed)
+        ).median()
+        assert distance <= tolerance(table, measure, method), method
+        assert distance == pytest.approx(reported.get(method, 0))
+
+
+def test_sparse_penalty_halves_the_excess_and_the_misses():
+    def mean(name, measure):
+        options = {"measure": measure, "replications": 2000, "seed": SEED}
+        return paper.simulate(paper.example(name), ["uberic_sparse"], **options)["value"].mean()
+
+    assert mean("I", "relative_loss") <= 1.16
+    assert mean("II", "frequency") >= 0.94
+
+
+def test_batches_agree_with_the_model(rng):
+    design = paper.example("empirical I")[0]
+    draws = design.draw(rng, 60)
+    batch = Batch(design, draws)
+    found = {name: method.run(batch) for name, method in METHODS.items()}
+    calls = {
+        "uberic_2": lambda m: m.select().best,
+        "uberic_consistent": lambda m: m.select(mlsme.UBERIC("consistent")).best,
+        "uberic_pls_sparse": lambda m: m.select(mlsme.UBERIC("sparse"), search="scad").best,
+        "aic0": lambda m: m.select(mlsme.AIC(corrected=False)).best,
+        "bic1": lambda m: m.select(mlsme.BIC()).best,
+        "scad_bic": lambda m: m.scad(standardize=False).best("bic"),
+        "scad_gcv_scaled": lambda m: m.scad().best("gcv"),
+        "fic": lambda m: m.select(mlsme.FIC(), keep=["x1"]).best,
+        "average": lambda m: m.average(),
+    }
+    for i in range(60):
+        error = mlsme.KnownCovariance(draws.moments.error[i] / design.n)
+        model = mlsme.CorrectedLS(draws.y[i], draws.w[i], error=error)
+        for name, call in calls.items():
+            if np.isnan(found[name][i]).any():
+                with pytest.raises(mlsme.InadmissibleError):
+                    call(model)
+            else:
+                params = call(model).params.reindex(model.terms, fill_value=0)
+                np.testing.assert_allclose(found[name][i], params, atol=1e-6, err_msg=name)
+
+
+def test_a_readers_design_has_the_stated_covariances(rng):
+    error = [[0.4, 0.1], [0.1, 0.2]]
+    design = paper.Design(5000, [1, 0], reliability=[0.8, 0.6], correlation=-0.3, error=error)
+    draws = design.draw(rng, 40)
+    x, u = draws.x.reshape(-1, 2), (draws.w - draws.x).reshape(-1, 2)
+    np.testing.assert_allclose(x.var(axis=0), [1.6, 0.3], rtol=0.02)
+    assert np.corrcoef(x.T)[0, 1] == pytest.approx(-0.3, abs=0.01)
+    np.testing.assert_allclose(np.cov(u.T), error, atol=0.005)
+    np.testing.assert_allclose(draws.moments.error.mean(axis=0) / 5000, error, atol=0.005)
+
+
+@pytest.mark.parametrize("measure", ["relative_loss", "frequency", "relative_mse"])
+def test_standard_errors_match_the_spread_between_runs(measure):
+    designs = [paper.Design(150, [1, 0.2, 0], keep=1)] * 150
+    runs = paper.simulate(designs, ["uberic_2"], measure=measure, replications=300)
+    assert np.sqrt((runs["se"] ** 2).mean()) == pytest.approx(runs["value"].std(), rel=0.25)
+
+
+def test_any_workers_give_identical_results():
+    def table(**options):
+        return paper.reproduce("S.3", replications=600, **options)
+
+    serial = table()
+    pd.testing.assert_frame_equal(table(n_jobs=2), serial, check_exact=True)
+    cluster = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with Client(**cluster) as client, joblib.parallel_config(backend="dask"):
+        pd.testing.assert_frame_equal(table(), serial, check_exact=True)
+        assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > 0
+
+
+def test_theorems_hold_term_by_term(rng):
+    x = 2.5 * rng.normal(size=(20, 3))
+    cov = np.array([[0.4, 0.1, 0], [0.1, 0.3, -0.1], [0, -0.1, 0.2]])
+    terms = paper.check_theorems(x, x @ [1, -1, 0.5] + rng.normal(size=20), cov)
+    assert (abs(terms["definition"] - terms["formula"]) < 4 * terms["se"] + 1e-9).all()
+    assert (abs(terms["definition"]) > 20 * terms["se"]).all()  # So the check has power.
