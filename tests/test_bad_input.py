@@ -348,7 +348,7 @@ def test_degenerate_columns_of_a_wide_design(rng):
 
 def test_an_interaction_with_an_empty_cell(data):
     data = data[(data["sex"] == "male") | (data["smoking"] != "never")]
-    with pytest.raises(DataError, match="sex.*:smoking"):
+    with pytest.raises(DataError, match=r"sex.*:smoking"):
         mlsme.CorrectedLS.from_formula("y ~ sex * smoking", data, error=None)
 
 

@@ -8,7 +8,7 @@ from skglm.penalties import SCAD
 from skglm.solvers import AndersonCD
 
 import mlsme
-from mlsme.moments import sample
+from mlsme.moments.sample import Sample
 from mlsme.search import descent
 from tests import oracle
 
@@ -107,9 +107,9 @@ def test_factors_move_whole_and_kept_terms_go_unpenalised():
     assert end.tolist() == pytest.approx(model.fit().params.tolist(), rel=1e-5)
 
 
-def test_fetching_rows_as_needed_gives_the_same_path(monkeypatch):
+def test_working_sets_give_the_same_path(monkeypatch):
     whole = grouped_model().scad().params
-    monkeypatch.setattr(sample, "_NARROW", 0)
+    monkeypatch.setattr(Sample, "has_full_model", False)
     pd.testing.assert_frame_equal(grouped_model().scad().params, whole, rtol=1e-6)
 
 

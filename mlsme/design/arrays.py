@@ -104,4 +104,12 @@ def from_arrays(endog: Any, exog: Any, error: Error, *, intercept: bool = False)
     variables, raws, rows = complete_rows(table, names, blocks, also={outcome: y})
     check_dummies(sum(len(factor.categories) for factor in variables.factors.values()))
     coder = PlainCoder(variables, names, intercept=intercept)
-    return assemble(outcome, y[rows.used], coder.code(variables), coder, rows, blocks, raws)
+    return assemble(
+        outcome,
+        y[rows.used] if rows.dropped else y.copy(),
+        coder.code(variables),
+        coder,
+        rows,
+        blocks,
+        raws,
+    )

@@ -1,7 +1,7 @@
 """The variables of a model, on one set of complete rows."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -20,7 +20,8 @@ class Variables:
 
     numeric: tuple[str, ...]
     numbers: Floats
-    factors: Mapping[str, pd.Categorical] = field(default_factory=dict)
+    factors: Mapping[str, pd.Categorical]
+    gaps: bool = True  # Whether `numbers` may hold NaN.
 
     @classmethod
     def read(
@@ -33,7 +34,8 @@ class Variables:
             if name in as_levels or table.is_factor(name)
         }
         numeric = tuple(name for name in names if name not in factors)
-        return cls(numeric, table.matrix(numeric), factors)
+        numbers, gaps = table.matrix_with_gaps(numeric)
+        return cls(numeric, numbers, factors, gaps)
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -45,9 +47,8 @@ class Variables:
     def missing(self) -> dict[str, Mask]:
         """Where values are missing, for each variable that lacks any."""
         gaps = {name: np.asarray(factor.codes < 0) for name, factor in self.factors.items()}
-        empty = np.isnan(self.numbers)
-        if empty.any():
-            gaps = dict(zip(self.numeric, empty.T, strict=True)) | gaps
+        if self.gaps:
+            gaps = dict(zip(self.numeric, np.isnan(self.numbers).T, strict=True)) | gaps
         return {name: gap for name, gap in gaps.items() if gap.any()}
 
     def take(self, rows: Mask) -> "Variables":
@@ -71,7 +72,7 @@ class Rows:
 
     @property
     def dropped(self) -> int:
-        return len(self.used) - int(self.used.sum())
+        return len(self.used) - int(np.count_nonzero(self.used))
 
     def lookup(self, what: str, given: Any) -> "pd.Series[Any]":
         """A column's name, or values for all rows or for the used ones, on the used rows."""

@@ -3,7 +3,8 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -54,12 +55,6 @@ def column_name(name: str, value: object) -> str:
     return str(value)
 
 
-def row_chunks(n: int, width: int) -> Iterator[slice]:
-    """Slices of rows small enough that what is computed from them stays in the cache."""
-    size = max(1024, 32768 // width)
-    return (slice(start, min(start + size, n)) for start in range(0, n, size))
-
-
 class Influence(NamedTuple):
     """What estimating a block adds to each row's ψ: ``own + moved @ (features' W)``."""
 
@@ -80,9 +75,16 @@ class Block:
     columns: Ints
     cov: Floats  # (q, q) or (q,)
     load: Floats  # (n, 1) or (n, q)
+    weights: Floats | None = field(default=None, kw_only=True)  # Those of a weighted fit.
 
     # Whether new rows can only be observed with all exact columns at hand.
     calibrated: ClassVar[bool] = False
+
+    @cached_property
+    def at(self) -> slice | Ints:
+        """`columns`, as a slice where they are adjacent, so that indexing copies nothing."""
+        adjacent = (self.columns[1:] - self.columns[:-1] == 1).all()
+        return slice(self.columns[0], self.columns[-1] + 1) if adjacent else self.columns
 
     def named(self, wanted: Mask) -> list[str]:
         return [name for name, want in zip(self.names, wanted, strict=True) if want]
@@ -90,21 +92,16 @@ class Block:
     def loads(self, rows: slice | Ints) -> Floats:
         return self.load[rows]
 
-    def total(self, weights: Floats | None = None) -> Floats:
+    def total(self) -> Floats:
         """The block's part of D, in the shape of `cov`."""
-        total = np.zeros(1)
-        for rows in row_chunks(len(self.load), self.load.shape[1]):
-            load = self.loads(rows)
-            total = total + (load.sum(axis=0) if weights is None else weights[rows] @ load)
-        return total * self.cov
+        return self.cov * (
+            self.load.sum(axis=0) if self.weights is None else self.weights @ self.load
+        )
 
     def times(self, beta: Floats, rows: slice | Ints) -> Floats:
         """Σᵢβ for some rows, given the block's q coefficients."""
-        return self.loads(rows) * (self.cov @ beta if self.cov.ndim == 2 else self.cov * beta)
-
-    def weighted(self, weights: Floats) -> "Block":
-        """The block as a weighted fit sees it."""
-        return self
+        pull = self.cov @ beta if self.cov.ndim == 2 else self.cov * beta
+        return np.multiply(self.loads(rows), pull, order="F")
 
     def true_values(self, table: Table, wanted: Mask) -> Floats:
         """The wanted variables of new rows that are stated to be free of error."""

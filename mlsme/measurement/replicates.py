@@ -18,7 +18,7 @@ from mlsme.measurement.base import (
     by_name,
     column_name,
 )
-from mlsme.measurement.table import Table
+from mlsme.measurement.table import Table, row_chunks
 
 
 def _reading_columns(name: str, given: Any) -> tuple[str, ...]:
@@ -45,6 +45,7 @@ class ReplicateBlock(EstimatedBlock):
     """`cov` is S, the covariance of one reading, and a row's load is 1/mᵢ."""
 
     declaration: "Replicates"
+    exog: Floats  # The design, which holds the adjusted means.
     raw: Floats  # (J, n, q)
     present: Floats  # (J, n)
     effects: Floats  # (J, q), summing to zero over the occasions
@@ -57,14 +58,14 @@ class ReplicateBlock(EstimatedBlock):
         features = self.present * (share * weights)
         spread = factor * (weights @ share) / (1 / share - 1).sum()
         lever = self.solver @ (features @ residuals)
-        own = np.multiply.outer(spread * (1 - 1 / share), self.cov @ beta)
+        own = np.multiply.outer(self.cov @ beta, spread * (1 - 1 / share)).T
         along = np.empty_like(self.present)
-        means = _row_means(self.raw)[0] - (self.present * share).T @ self.effects
-        for j, readings in enumerate(self.raw):
-            errors = _deviations(readings, means, self.present[j], self.effects[j])
-            along[j] = errors @ beta
-            errors *= (spread * along[j] - lever[j])[:, None]
-            own += errors
+        for rows in row_chunks(len(own)):
+            means = self.exog[rows, self.at]
+            errors = _deviations(self.raw[:, rows], means, self.effects)
+            along[:, rows] = errors @ beta
+            errors *= (spread * along[:, rows] - lever[:, None])[..., None]
+            own[rows] += errors.sum(axis=0)
         return Influence(own, along.T @ self.solver, features.T)
 
     def true_values(self, table: Table, wanted: Mask) -> Floats:
@@ -85,11 +86,11 @@ class ReplicateBlock(EstimatedBlock):
         return means - (present * share).T @ self.effects[:, wanted], share[:, None]
 
 
-def _deviations(readings: Floats, means: Floats, present: Floats, effect: Floats | float) -> Floats:
-    """One occasion's readings less the rows' means and an effect; zero where there are none."""
-    deviations = readings - means
-    deviations -= effect
-    deviations[present == 0] = 0
+def _deviations(raw: Floats, means: Floats, effects: Floats) -> Floats:
+    """Readings less their rows' means and their occasions' effects; zero where there are none."""
+    deviations = raw - means
+    deviations -= effects[:, None]
+    np.copyto(deviations, 0, where=np.isnan(raw[..., :1]))
     return deviations
 
 
@@ -183,15 +184,14 @@ class Replicates(Declaration):
     def estimate(self, raw: Floats, exog: Floats, columns: Ints, exact: Mapping[int, str]) -> Block:
         means, present = _row_means(raw)
         counts = present.sum(axis=0)
-        shares = present / counts
+        shares, chunks = present / counts, list(row_chunks(len(means)))
         effects, solver, rank = np.zeros_like(raw[:, 0]), np.zeros((len(raw), len(raw))), 0
         if self.center:
             normal = np.diag(present.sum(axis=1)) - shares @ present.T
             solver = np.linalg.pinv(normal, 1e-11, hermitian=True)
             rank = round(np.trace(solver @ normal))
-            sums = [_deviations(r, means, p, 0).sum(0) for r, p in zip(raw, present, strict=True)]
-            effects = solver @ np.array(sums)
-            means -= shares.T @ effects
+            sums = [_deviations(raw[:, rows], means[rows], effects).sum(axis=1) for rows in chunks]
+            effects = solver @ np.sum(sums, axis=0)
         freedom = (counts - 1).sum() - rank
         if freedom < 1:
             raise DeclarationError(
@@ -200,11 +200,12 @@ class Replicates(Declaration):
                 f"{quoted(list(self.sources))}, or declare a KnownCovariance."
             )
         scatter = np.zeros((len(columns), len(columns)))
-        for readings, there, effect in zip(raw, present, effects, strict=True):
-            errors = _deviations(readings, means, there, effect)
-            scatter += errors.T @ errors
+        for rows in chunks:
+            means[rows] -= (effects.T @ shares[:, rows]).T
+            errors = _deviations(raw[:, rows], means[rows], effects)
+            scatter += (errors.mT @ errors).sum(axis=0)
         exog[:, columns] = means
         load = 1 / counts[:, None]
         return ReplicateBlock(
-            self.names, columns, scatter / freedom, load, self, raw, present, effects, solver
+            self.names, columns, scatter / freedom, load, self, exog, raw, present, effects, solver
         )

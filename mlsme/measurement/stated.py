@@ -1,7 +1,8 @@
 """Errors that the user states outright: a covariance, reliabilities, or a size for each row."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from mlsme._types import Floats, Ints, Mask
 from mlsme.exceptions import DeclarationError, quoted
 from mlsme.measurement.base import Block, Declaration, Reading, by_name, column_name
-from mlsme.measurement.table import Table
+from mlsme.measurement.table import Table, row_chunks
 
 # How far a correlation matrix may be from symmetric or positive semi-definite through rounding.
 _ROUNDING = 1e-7
@@ -163,14 +164,23 @@ def _reliability(name: str, value: Any) -> float:
 class _ReliabilityBlock(Block):
     """Its loads, the squared deviations, are computed as needed; `load` is the whole design."""
 
-    centre: Floats = field(default_factory=lambda: np.empty(0))
+    @cached_property
+    def _centre_and_squares(self) -> tuple[Floats, Floats]:
+        """Both in one pass, about a rough centre that keeps the subtraction accurate."""
+        rough, sums, squares, count = self.load[:100, self.at].mean(axis=0), 0.0, 0.0, 0.0
+        for rows in row_chunks(len(self.load)):
+            shifted = self.load[rows][:, self.at] - rough
+            each = np.ones(len(shifted)) if self.weights is None else self.weights[rows]
+            sums, count = sums + each @ shifted, count + each.sum()
+            squares = squares + each @ np.square(shifted, out=shifted)
+        return rough + sums / count, np.asarray(squares - sums**2 / count)
 
     def loads(self, rows: slice | Ints) -> Floats:
-        deviations: Floats = self.load[rows][:, self.columns] - self.centre
+        deviations: Floats = self.load[rows][:, self.at] - self._centre_and_squares[0]
         return np.square(deviations, out=deviations)
 
-    def weighted(self, weights: Floats) -> Block:
-        return replace(self, centre=(weights @ self.load)[self.columns] / weights.sum())
+    def total(self) -> Floats:
+        return self.cov * self._centre_and_squares[1]
 
 
 @dataclass(frozen=True)
@@ -202,7 +212,7 @@ class Reliability(Declaration):
 
     def estimate(self, raw: Floats, exog: Floats, columns: Ints, exact: Mapping[int, str]) -> Block:
         shares = 1 - np.array(list(self.values.values()))
-        return _ReliabilityBlock(self.names, columns, shares, exog).weighted(np.ones(len(exog)))
+        return _ReliabilityBlock(self.names, columns, shares, exog)
 
 
 @dataclass(frozen=True, eq=False)

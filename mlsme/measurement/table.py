@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -80,17 +80,22 @@ class Table:
         return as_numbers(name, self.series(name))
 
     def matrix(self, names: Sequence[str]) -> Floats:
-        """A new array of the named columns, with NaN where a value is missing."""
-        if tuple(names) == self.names and self.all_numbers and not self.derived:
-            values = np.array(self.data, dtype=np.float64)
-            if np.isinf(values).any():
-                for name, column in zip(names, values.T, strict=True):
-                    _check_finite(name, column)
-            return values
+        """A new array of the named columns, each contiguous, with NaN for a missing value."""
+        return self.matrix_with_gaps(names)[0]
+
+    def matrix_with_gaps(self, names: Sequence[str]) -> tuple[Floats, bool]:
+        """The same array, and whether any value is missing."""
         values = np.empty((len(self), len(names)), order="F")
+        if tuple(names) == self.names and self.all_numbers and not self.derived:
+            source, finite = np.asarray(self.data), True
+            for rows in row_chunks(len(source), 2048):
+                values[rows] = source[rows]
+                finite = finite and bool(np.isfinite(source[rows]).all())
+            if finite or not np.isinf(values).any():
+                return values, not finite
         for position, name in enumerate(names):
             values[:, position] = self.numbers(name)
-        return values
+        return values, bool(np.isnan(values).any())
 
     def levels(self, name: str, *, declared: bool) -> pd.Categorical:
         """A column as a factor. Unless it is `declared` one, text must look like levels."""
@@ -102,6 +107,11 @@ class Table:
         if not declared and not isinstance(column.dtype, pd.CategoricalDtype):
             _check_text(name, factor)
         return factor
+
+
+def row_chunks(n: int, size: int = 8192) -> Iterator[slice]:
+    """Slices of rows small enough that what is computed from them stays in the cache."""
+    return (slice(start, min(start + size, n)) for start in range(0, n, size))
 
 
 def _check_finite(name: str, values: Floats) -> None:
@@ -121,10 +131,10 @@ def as_numbers(name: str, column: Any) -> Floats:
         column = pd.Series(column)
         present = column.dropna()
         if len(present) and infer_dtype(present) not in _NUMERIC:
+            example = _oddest(present.astype(str).unique().tolist())
             raise DataError(
                 f"{name!r} must hold numbers, but its type is {column.dtype} and it has values "
-                f"such as {_oddest(present.astype(str).unique()[:1000].tolist())!r}. Convert it, for example "
-                "with pandas.to_numeric."
+                f"such as {example!r}. Convert it, for example with pandas.to_numeric."
             )
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
     _check_finite(name, values)

@@ -76,7 +76,7 @@ class Predictor:
         coefs = np.concatenate([inverse(self._noisy_grams(new, rows)) @ target for rows in parts])
         values = np.full(len(working), np.nan)
         values[known] = np.einsum("ij,ij->i", working[known], coefs[pattern])
-        return coordinates.level + values
+        return np.asarray(coordinates.level + values)
 
     def _noisy_grams(self, new: NewRows, rows: Ints) -> Floats:
         """C + nΣ* for some new rows, of shape (rows, k, k)."""

@@ -8,9 +8,11 @@ import numpy as np
 from mlsme._types import Floats, Ints, Mask
 from mlsme.design.design import Design
 from mlsme.exceptions import DataError, InadmissibleError, LimitError, quoted
-from mlsme.measurement.base import Block, row_chunks
+from mlsme.measurement.base import Block
+from mlsme.measurement.table import row_chunks
 from mlsme.moments.coordinates import ROUNDING, Coordinates
 from mlsme.moments.moments import Moments, blamed, margin, positive_definite
+from mlsme.moments.products import gram_of
 
 MOST_COLUMNS = 2000
 # Up to this width the full moments are cheap, and are checked as soon as a model is made.
@@ -85,7 +87,7 @@ class Sample:
         return (self if recorded is self.design else Sample.of(recorded)).scaled(0.0)
 
     def blocks(self, weights: Floats | None) -> list[Block]:
-        return [b if weights is None else b.weighted(weights) for b in self.design.blocks]
+        return [b if weights is None else replace(b, weights=weights) for b in self.design.blocks]
 
     @cached_property
     def _totals(self) -> list[Floats]:
@@ -97,32 +99,43 @@ class Sample:
             diagonal[block.columns] = total if total.ndim == 1 else total.diagonal()
         return self.factor * diagonal
 
-    def error_rows(self, columns: Ints, weights: Floats | None = None) -> Floats:
-        """Some rows of D, of shape (columns, p). `columns` is in rising order."""
-        rows = np.zeros((len(columns), self.p))
+    def error_times(self, coefs: Floats) -> Floats:
+        """Rows of coefficients, (rows, p), multiplied by D."""
+        product = np.zeros_like(coefs)
+        for block, total in zip(self.design.blocks, self._totals, strict=True):
+            own = coefs[:, block.at]
+            product[:, block.at] = self.factor * (own * total if total.ndim == 1 else own @ total)
+        return product
+
+    def error_of(self, columns: Ints, weights: Floats | None = None) -> Floats:
+        """D, cut to some columns."""
+        error, place = np.zeros((len(columns), len(columns))), np.full(self.p, -1)
+        place[columns] = np.arange(len(columns))
         for position, block in enumerate(self.blocks(weights)):
-            total = self._totals[position] if weights is None else block.total(weights)
-            at = np.minimum(columns.searchsorted(block.columns), len(columns) - 1)
-            asked = columns[at] == block.columns
+            total = self._totals[position] if weights is None else block.total()
+            asked = (place[block.columns] >= 0).nonzero()[0]
+            at = place[block.columns[asked]]
             if total.ndim == 1:
-                rows[at[asked], block.columns[asked]] = self.factor * total[asked]
+                error[at, at] = self.factor * total[asked]
             else:
-                rows[at[asked, None], block.columns] = self.factor * total[asked]
-        return rows
+                error[at[:, None], at] = self.factor * total[asked[:, None], asked]
+        return error
 
     def _accumulate(self, columns: Ints, weights: Floats | None) -> Moments:
-        k, y = len(columns), self.y
+        k, y, exog = len(columns), self.y, self.design.exog
         pick = slice(None) if k == self.p else columns
         gram, cross = np.zeros((k, k)), np.zeros(k)
-        for rows in row_chunks(self.n, self.p):
-            chunk = self.coordinates.rows(self.design.exog[rows])[:, pick]
-            weighted = chunk if weights is None else chunk * weights[rows, None]
-            gram += weighted.T @ chunk
-            cross += y[rows] @ weighted
+        for rows in row_chunks(self.n):
+            chunk = (self.coordinates.rows(exog[rows]) if self.narrow else self.working[rows])[
+                :, pick
+            ]
+            gram += gram_of(chunk if weights is None else chunk * np.sqrt(weights[rows, None]))
+            cross += (y[rows] if weights is None else y[rows] * weights[rows]) @ chunk
         total = np.asarray(y @ y if weights is None else (weights * y) @ y)
-        return Moments(self.n, gram, self.error_rows(columns, weights)[:, pick], cross, total)
+        return Moments(self.n, gram, self.error_of(columns, weights), cross, total)
 
-    def _check_size(self, k: int) -> None:
+    def check_size(self, k: int) -> None:
+        """Refuse an unpenalised fit of k columns that is past the limits."""
         if k >= self.n or k > MOST_COLUMNS:
             raise LimitError(
                 f"This needs fewer columns than rows, and at most {MOST_COLUMNS}; the model has "
@@ -132,7 +145,7 @@ class Sample:
     @cached_property
     def moments(self) -> Moments:
         """The moments of the full design, which has full rank."""
-        self._check_size(self.p)
+        self.check_size(self.p)
         columns = np.arange(self.p)
         return self._full_rank(self._accumulate(columns, None), columns)
 
@@ -147,7 +160,7 @@ class Sample:
     ) -> Moments:
         """The moments of a set of columns, or a refusal that says why it cannot be fitted."""
         columns = chosen.nonzero()[0]
-        self._check_size(len(columns))
+        self.check_size(len(columns))
         moments = self.moments_of(columns, weights)
         if positive_definite(moments.corrected, moments.floor):
             return moments

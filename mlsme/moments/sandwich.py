@@ -3,9 +3,11 @@
 import numpy as np
 
 from mlsme._types import Floats, Ints
-from mlsme.measurement.base import EstimatedBlock, row_chunks
+from mlsme.measurement.base import EstimatedBlock
+from mlsme.measurement.table import row_chunks
 from mlsme.moments.moments import inverse
 from mlsme.moments.prediction import Predictor
+from mlsme.moments.products import gram_of
 
 
 def covariance(fitted: Predictor, groups: Ints | None = None) -> Floats:
@@ -22,7 +24,7 @@ def _meat(fitted: Predictor, groups: Ints | None) -> Floats:
     sample, coefs, chosen, weights = fitted.sample, fitted.coefs, fitted.columns, fitted.weights
     n, p, exog, to_working = sample.n, sample.p, sample.design.exog, sample.coordinates.rows
     blocks = [block for block in sample.blocks(weights) if chosen[block.columns].any()]
-    chunks = list(row_chunks(n, p))
+    chunks = list(row_chunks(n))
 
     influences = []
     if estimated := [block for block in blocks if isinstance(block, EstimatedBlock)]:
@@ -33,16 +35,15 @@ def _meat(fitted: Predictor, groups: Ints | None) -> Floats:
                 coefs[source.columns], each, residuals, sample.factor
             )
             reach = sum(features[rows].T @ to_working(exog[rows]) for rows in chunks)
-            influences.append((source.columns, own, moved, reach))
+            influences.append((source.at, own, moved, reach))
 
     k = int(chosen.sum())
     total = np.zeros((k, k) if groups is None else (groups.max() + 1, k))
     for rows in chunks:
         psi = to_working(exog[rows])
         psi *= (sample.y[rows] - psi @ coefs)[:, None]
-        psi = np.asfortranarray(psi)
         for block in blocks:
-            psi[:, block.columns] += block.times(sample.factor * coefs[block.columns], rows)
+            psi[:, block.at] += block.times(sample.factor * coefs[block.columns], rows)
         if weights is not None:
             psi *= weights[rows, None]
         for columns, own, moved, reach in influences:
@@ -50,7 +51,7 @@ def _meat(fitted: Predictor, groups: Ints | None) -> Floats:
             psi += moved[rows] @ reach
         psi = psi if k == p else psi[:, chosen]
         if groups is None:
-            total += psi.T @ psi
+            total += gram_of(psi)
         else:
             np.add.at(total, groups[rows], psi)
     return total if groups is None else total.T @ total * (len(total) / (len(total) - 1))

@@ -17,7 +17,8 @@ from mlsme.moments.subsets import K, Subsets, fit_subsets
 from mlsme.paper.designs import Design, Draws
 from mlsme.search.averaging import average
 from mlsme.search.listed import every_subset
-from mlsme.search.scad import Path, ridge, scad_path, tuning_scores
+from mlsme.search.scad import Path, scad_path
+from mlsme.search.tuning import ridge, tuning_scores
 
 
 class Batch:

@@ -65,6 +65,8 @@ class Request:
         if search == "scad" and candidates is not None:
             raise MlsmeError('search="scad" makes its own candidates. Give one or the other.')
         kept = kept_terms(terms, keep)
+        if isinstance(criterion, FIC):
+            sample.check_size(sample.p)
         everything = search == "exact" and candidates is None
         if budget is not None:
             if not (isinstance(budget, Real) and budget > 0):

@@ -5,18 +5,20 @@ from functools import cached_property
 
 import numpy as np
 
-from mlsme._types import Floats, Ints, Mask
+from mlsme._types import Floats, Mask
 from mlsme.exceptions import InadmissibleError, MlsmeError
+from mlsme.moments.moments import PIVOT_FLOOR
 from mlsme.moments.prediction import Predictor
 from mlsme.moments.sample import Sample
-from mlsme.search.descent import INADMISSIBLE, NEEDS_ROWS, SOLVED, STALLED
-from mlsme.search.scad import MOST_ACTIVE, Path, Wide, ridge, scad_path, tuning_scores
+from mlsme.search.descent import INADMISSIBLE, SOLVED, STALLED, TOO_WIDE
+from mlsme.search.scad import MOST_ACTIVE, Path, Wide, scad_path, wide_scad_path
+from mlsme.search.tuning import ridge, tuning_scores
 
 _ENDINGS = {
     SOLVED: None,
     INADMISSIBLE: "the active set stops being admissible",
     STALLED: "coordinate descent does not converge",
-    NEEDS_ROWS: f"it would need more than {MOST_ACTIVE} columns",
+    TOO_WIDE: f"it would need more than {MOST_ACTIVE} columns",
 }
 
 
@@ -54,11 +56,14 @@ class Solutions:
 
 
 def _wide(sample: Sample) -> Wide:
-    def rows(columns: Ints) -> Floats:
-        return sample.working[:, columns].T @ sample.working - sample.error_rows(columns)
+    working, y = sample.working, sample.y
 
-    diagonal, y = sample.squares - sample.error_diagonal(), sample.y
-    return Wide(sample.n, sample.squares, diagonal, y @ sample.working, np.asarray(y @ y), rows)
+    def times(coefs: Floats) -> Floats:
+        used = np.flatnonzero(coefs.any(axis=0))
+        return (coefs[:, used] @ working[:, used].T) @ working - sample.error_times(coefs)
+
+    diagonal, floor = sample.squares - sample.error_diagonal(), PIVOT_FLOOR * sample.squares
+    return Wide(sample.n, diagonal, floor, y @ working, np.asarray(y @ y), sample.moments_of, times)
 
 
 def solve_path(
@@ -70,8 +75,10 @@ def solve_path(
         sample.admissible(terms.columns(kept), what="The model of the kept terms alone")
     if kept.all():
         raise MlsmeError("Every term is kept, so SCAD has nothing to penalise. Use fit().")
-    problem = sample.moments if sample.narrow else _wide(sample)
-    path = scad_path(problem, terms, kept, lambdas, standardize=standardize)
+    if sample.has_full_model:
+        path = scad_path(sample.moments, terms, kept, lambdas, standardize=standardize)
+    else:
+        path = wide_scad_path(_wide(sample), terms, kept, lambdas, standardize=standardize)
     ending = _ENDINGS[int(path.status)]
     if not path.reached:
         raise InadmissibleError(

@@ -59,7 +59,7 @@ class Diagnosis(Report):
                 f"A table of {len(self._columns)} variables by themselves is past the limit of "
                 f"{MOST_COLUMNS}. Use error_sd."
             )
-        total = self._sample.error_rows(self._columns)[:, self._columns]
+        total = self._sample.error_of(self._columns)
         return pd.DataFrame(total / self._sample.n, self._names, self._names)
 
     @property

@@ -1,7 +1,8 @@
 """Lower bounds on the score of every subset below a node whose set A is admissible.
 
 First the criterion is bounded by a line: score(s) ≥ base + slope·(r(s) + Σ wⱼ), summed over
-the free columns of s. Then that penalised least-squares problem is bounded by the dual of its
+the free columns of s. For UBERIC, r has its b tilted to carry the part of q₁ that is linear in
+the coefficients. Then that penalised least-squares problem is bounded by the dual of its
 perspective relaxation. For any diag(d) ⪰ Λ_RR and any coefficients x, with μ = b − Sx,
 
     r(s) + Σ wⱼ  ≥  r(F) − x'(b + μ) − Σ dⱼμⱼ² + Σ_terms min{Σ wⱼ, Σ (xⱼ + dⱼμⱼ)²/dⱼ}.
@@ -35,9 +36,10 @@ from mlsme.search.node import (
     eliminate,
 )
 
-# Rows of the scratch matrix: w; μ; each term's cost when in and when out; free for any use.
-PRICE, GRADIENT, COST_IN, COST_OUT, _U, _V, _W = range(7)
-SCRATCH_ROWS = 7
+# Rows of the scratch matrix: w; the tilted b and its β; μ; each term's cost when in and when out;
+# three for any use.
+PRICE, TILTED, TILTED_BETA, GRADIENT, COST_IN, COST_OUT, _U, _V, _W = range(9)
+SCRATCH_ROWS = 9
 
 # These trade the cost of a node against the number of nodes; no result depends on them.
 _POWER_STEPS = 8
@@ -96,16 +98,14 @@ def fit_ceiling(node: Node, scratch: Floats, square: Floats) -> None:
 
 @step
 def _least_q1(problem: Problem, stack: Stack, node: Node, scratch: Floats) -> float:
-    """A lower bound on q₁ below the node.
+    """A lower bound on q₁ below the node; leaves h and Λ_RR·h in the rows of the tilt.
 
     A subset's coefficients are β_F plus a move x in the free columns, with x'Sx at most
     r(F) − r(A). The move changes β_F'Dβ by h'x, and Cauchy-Schwarz bounds that twice over.
     """
     k, m = node.counts[HELD], node.counts[LOOSE]
     q1 = stack.stats[k, Q1]
-    if q1 <= 0:
-        return 0.0
-    beta, pull, h = scratch[_U], scratch[_V], scratch[_W]
+    beta, pull, h = scratch[_U], scratch[_V], scratch[TILTED]
     combine(stack.basis, stack.cross, k, beta)
     for i in range(k):
         total = 0.0
@@ -125,18 +125,19 @@ def _least_q1(problem: Problem, stack: Stack, node: Node, scratch: Floats) -> fl
         for j in range(m):
             total += node.matrices[INVERSE, i, j] * h[j]
         length += h[i] * total
+        scratch[TILTED_BETA, i] = total
     reach = np.sqrt(max(length * (stack.stats[k, R] - node.values[RESIDUAL]), 0.0))
-    return float(max(q1 - reach, 0.0) ** 2 / q1)
+    return float(max(q1 - reach, 0.0) ** 2 / q1) if q1 > 0 else 0.0
 
 
 @step
 def linearise(
     problem: Problem, stack: Stack, node: Node, scratch: Floats, cutoff: float
 ) -> tuple[float, float]:
-    """Return base and slope, and fill in w. The line holds for all scores under `cutoff`."""
+    """Fill in w and the tilt; return base and slope, valid for all scores under `cutoff`."""
     k, m, least = node.counts[HELD], node.counts[LOOSE], node.values[RESIDUAL]
     n, weight = problem.n, problem.weight
-    base, slope, per_column, per_trace = weight * k, 1.0, weight, 0.0
+    base, slope, per_column, per_trace, tilt = weight * k, 1.0, weight, 0.0, 0.0
     if problem.form == LOGARITHMIC:
         # The chord of n log r, between r(A) and the largest r that could still matter.
         most = min(stack.stats[k, R], n * np.exp((cutoff - base) / n))
@@ -159,7 +160,12 @@ def linearise(
         per_column = surcharge(n, weight, size + 1, rss, t1, t2, q1, q2, q3) - base
         above = surcharge(n, weight, size, rss, t1 + 1, t2, q1, q2, q3)
         per_trace = (above - surcharge(n, weight, size, rss, t1 - 1, t2, q1, q2, q3)) / 2
+        # The columns already in pay for q₁ itself, which is at least q₁(F) + 2h'x.
+        tilt = surcharge(n, 0.0, size, 0.0, t1, t2, 1.0, 0.0, 0.0)
+        base += tilt * (stack.stats[k, Q1] - q1)
     for i in range(m):
+        scratch[TILTED, i] = node.vectors[CROSS, i] - tilt * scratch[TILTED, i]
+        scratch[TILTED_BETA, i] = node.vectors[BETA, i] - tilt * scratch[TILTED_BETA, i]
         trace = problem.own_error[node.columns[i]] / node.matrices[SCHUR, i, i]
         scratch[PRICE, i] = max(per_column + per_trace * trace, 0.0)
     return base, slope
@@ -175,7 +181,7 @@ def dual_bound(
         scratch[COST_IN, t] = scratch[COST_OUT, t] = 0.0
     for i in range(node.counts[LOOSE]):
         t, mu, d = owner[node.columns[i]], scratch[GRADIENT, i], node.vectors[CEILING, i]
-        bound -= x[i] * (node.vectors[CROSS, i] + mu) + d * mu * mu
+        bound -= x[i] * (scratch[TILTED, i] + mu) + d * mu * mu
         scratch[COST_IN, t] += scratch[PRICE, i]
         scratch[COST_OUT, t] += (x[i] + d * mu) ** 2 / d
     for t in range(len(node.status)):
@@ -197,17 +203,18 @@ def relax(
     descent solves the relaxation, a convex problem with a minimax concave penalty.
     """
     m, schur, vectors = node.counts[LOOSE], node.matrices[SCHUR], node.vectors
-    x, mu = vectors[RELAXED], scratch[GRADIENT]
+    x, mu, beta, least = vectors[RELAXED], scratch[GRADIENT], scratch[TILTED_BETA], residual
     for i in range(m):
         mu[i] = 0.0
-        dropped = vectors[BETA, i] ** 2 / node.matrices[INVERSE, i, i]
-        if node.values[RESIDUAL] + dropped >= limit:
+        least -= beta[i] * scratch[TILTED, i]
+    for i in range(m):
+        if least + beta[i] ** 2 / node.matrices[INVERSE, i, i] >= limit:
             forced[owner[node.columns[i]]] = IN
-    best = dual_bound(node, owner, scratch, vectors[BETA], residual, limit, forced)
+    best = dual_bound(node, owner, scratch, beta, residual, limit, forced)
     if best >= limit:
         return best, 0
     for i in range(m):
-        total = vectors[CROSS, i]
+        total = scratch[TILTED, i]
         for j in range(m):
             total -= schur[i, j] * x[j]
         mu[i] = total

@@ -15,18 +15,17 @@ from mlsme.moments.subsets import combine, extend_basis
 
 A = 3.7
 
-SOLVED, NEEDS_ROWS, INADMISSIBLE, STALLED = range(4)
+SOLVED, INADMISSIBLE, STALLED, TOO_WIDE = range(4)
 
 # A point is a solution when no term's subgradient exceeds this share of √(Cⱼⱼ Y'Y).
-_TOLERANCE = 1e-8
+TOLERANCE = 1e-8
 _MOST_SWEEPS = 20_000
 
 
 class Descent(NamedTuple):
-    """One problem or, with a leading axis, a batch. Rows of C are supplied as they are needed."""
+    """One problem or, with a leading axis, a batch."""
 
-    rows: Floats  # (held, p)
-    diagonal: Floats  # (p,)
+    corrected: Floats  # (p, p)
     floor: Floats  # (p,)
     units: Floats  # (terms,); zero for a term that is not penalised
     order: Ints  # (terms,), the order of a sweep
@@ -39,10 +38,9 @@ class Shared(NamedTuple):
 
     n: float
     starts: Ints
-    slots: Ints  # Where each column's row of C is, or -1.
     columns: Ints
     basis: Floats
-    work: Floats  # (4, held)
+    work: Floats  # (4, p)
     moves: Floats  # (p,)
     stacked: Mask  # (p,)
 
@@ -82,20 +80,20 @@ def _norm(values: Floats, moves: Floats, length: float, start: int, stop: int) -
 
 
 @step
-def _move(one: Descent, shared: Shared, j: int, change: float) -> None:
+def _move(one: Descent, j: int, change: float) -> None:
     one.beta[j] += change
-    row, gradient = one.rows[shared.slots[j]], one.gradient
+    row, gradient = one.corrected[j], one.gradient
     for h in range(len(gradient)):
         gradient[h] -= change * row[h]
 
 
 @step
 def _sweep(one: Descent, shared: Shared, lam: float, tolerance: float) -> int:
-    """Update each term that is not optimal; return their number, or -1 for a lacking row."""
+    """Update each term that is not optimal; return their number."""
     beta, gradient, n, updated = one.beta, one.gradient, shared.n, 0
     for t in one.order:
         start, stop = shared.starts[t], shared.starts[t + 1]
-        c, unit = one.diagonal[start], one.units[t]
+        c, unit = one.corrected[start, start], one.units[t]
         if c <= one.floor[start]:  # Inadmissible on its own.
             continue
         size = pull = along = 0.0
@@ -113,8 +111,6 @@ def _sweep(one: Descent, shared: Shared, lam: float, tolerance: float) -> int:
             excess = np.sqrt(along)
         if excess <= tolerance * np.sqrt(c):
             continue
-        if shared.slots[start] < 0:
-            return -1
         z = _norm(gradient, beta, c, start, stop)
         new = z / c
         if unit > 0:
@@ -122,7 +118,7 @@ def _sweep(one: Descent, shared: Shared, lam: float, tolerance: float) -> int:
         for j in range(start, stop):
             shared.moves[j] = (gradient[j] + c * beta[j]) * new / z if new > 0 else 0.0
         for j in range(start, stop):
-            _move(one, shared, j, shared.moves[j] - beta[j])
+            _move(one, j, shared.moves[j] - beta[j])
         updated += 1
     return updated
 
@@ -140,7 +136,7 @@ def _factorise(one: Descent, shared: Shared, held: int) -> tuple[int, bool]:
     for t in one.order:
         for j in range(shared.starts[t], shared.starts[t + 1]):
             if one.beta[j] != 0 and not shared.stacked[j]:
-                row = one.rows[shared.slots[j]]
+                row = one.corrected[j]
                 if not extend_basis(
                     shared.basis, shared.columns, shared.work, row, one.floor[j], k, j
                 ):
@@ -188,7 +184,7 @@ def _leap(one: Descent, shared: Shared, lam: float, k: int) -> None:
                 change += n * (_penalty(after, level) - _penalty(before, level))
         if change < 0:
             for i in range(k):
-                _move(one, shared, shared.columns[i], length * work[3, i])
+                _move(one, shared.columns[i], length * work[3, i])
             return
         length /= 2
 
@@ -200,10 +196,8 @@ def _solve(
     """Minimise at one λ from the current β; return the status and the size of the basis."""
     waited, was_admissible = 0, True
     for _ in range(_MOST_SWEEPS):
-        updated = _sweep(one, shared, lam, _TOLERANCE * np.sqrt(total))
+        updated = _sweep(one, shared, lam, TOLERANCE * np.sqrt(total))
         waited += 1
-        if updated < 0:
-            return NEEDS_ROWS, held
         if updated == 0 and safe:
             return SOLVED, held
         if updated == 0 or waited > 8 + updated // 4:
@@ -224,36 +218,20 @@ def follow_paths(
     shared: Shared,
     totals: Floats,
     safe: bool,
-    relative: bool,
     lambdas: Floats,
     coefs: Floats,
     reached: Ints,
     status: Ints,
 ) -> None:
-    """Solve each problem at its falling `lambdas`, going on from index `reached`.
-
-    At index -1 only the unpenalised terms are fitted, and `relative` lambdas are multiplied by
-    the least λ that leaves it so. `safe` says that every set is admissible.
-    """
-    rows, diagonal, floor, units, order, beta, gradient = batch
+    """Solve each problem at its falling `lambdas`. `safe` says that every set is admissible."""
+    corrected, floor, units, order, beta, gradient = batch
     for s in range(len(totals)):
-        one = Descent(rows[s], diagonal[s], floor[s], units[s], order[s], beta[s], gradient[s])
+        one = Descent(corrected[s], floor[s], units[s], order[s], beta[s], gradient[s])
         held = index(0)
-        for at in range(reached[s], lambdas.shape[1]):
-            lam = lambdas[s, at] if at >= 0 else np.inf
-            status[s], held = _solve(one, shared, lam, totals[s], safe, held)
+        for at in range(lambdas.shape[1]):
+            status[s], held = _solve(one, shared, lambdas[s, at], totals[s], safe, held)
             if status[s] != SOLVED:
                 break
             reached[s] = at + 1
-            if at >= 0:
-                for j in range(len(one.beta)):
-                    coefs[s, at, j] = one.beta[j]
-            elif relative:
-                top = 0.0
-                for t in range(len(one.units)):
-                    start, stop = shared.starts[t], shared.starts[t + 1]
-                    if one.units[t] > 0 and one.diagonal[start] > one.floor[start]:
-                        pull = _norm(one.gradient, one.beta, 0.0, start, stop)
-                        top = max(top, pull / (shared.n * one.units[t] * np.sqrt(stop - start)))
-                for i in range(lambdas.shape[1]):
-                    lambdas[s, i] *= top
+            for j in range(len(one.beta)):
+                coefs[s, at, j] = one.beta[j]

@@ -90,7 +90,7 @@ class _Search:
         path.values[0, BOUND] = -np.inf
         self.best = Best(np.full(top, np.inf), np.zeros((top, terms), np.bool_), np.arange(top))
         self.forced = np.where(kept, IN, FREE)
-        self.scratch, self.square = np.empty((SCRATCH_ROWS, p)), np.empty((p, p))
+        self.scratch, self.square = np.zeros((SCRATCH_ROWS, p)), np.empty((p, p))
 
     def _walk(self, path: Node, depth: int, allowance: float) -> tuple[int, float]:
         state = self.problem, self.stack, path, self.best, self.forced, self.scratch, self.square

@@ -1,18 +1,20 @@
-"""The SCAD path: its grid, the rows of C that it needs, and the choice of λ."""
+"""The SCAD path: its grid, and for a wide design the working sets on which it is solved."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlsme._types import Floats, Ints, Mask
-from mlsme.criteria.scores import PERFECT_FIT
 from mlsme.design.terms import Terms
-from mlsme.moments.moments import PIVOT_FLOOR, Moments, inverse, positive_definite
-from mlsme.search.descent import NEEDS_ROWS, Descent, Shared, follow_paths, scad_slope
+from mlsme.moments.moments import Moments, positive_definite
+from mlsme.search.descent import SOLVED, TOLERANCE, TOO_WIDE, Descent, Shared, follow_paths
 
 GRID_SIZE = 50
 MOST_ACTIVE = 2000
+
+# A working set serves this many values of λ before the terms outside it are checked.
+_LOOK_AHEAD = 5
 
 
 class Path(NamedTuple):
@@ -36,48 +38,67 @@ class Wide(NamedTuple):
     """The moments of a design too wide for its p × p matrices to be worth forming."""
 
     n: int
-    squares: Floats  # The diagonal of M,
-    diagonal: Floats  # and of C.
+    diagonal: Floats  # Of C.
+    floor: Floats
     cross: Floats
     total: Floats
-    rows: Callable[[Ints], Floats]  # The rows of C for columns in rising order.
+    cut: Callable[[Ints], Moments]  # The moments of some columns, in rising order.
+    times: Callable[[Floats], Floats]  # Multiplies sparse rows of coefficients by C.
 
 
-def _as_wide(moments: Moments) -> Wide:
-    squares, diagonal = (a.diagonal(0, -2, -1) for a in (moments.gram, moments.corrected))
-    return Wide(
-        moments.n, squares, diagonal, moments.cross, moments.total, lambda _: moments.corrected
+def _units(
+    n: int, diagonal: Floats, floor: Floats, terms: Terms, kept: Mask, standardize: bool
+) -> Floats:
+    spread = np.sqrt(np.maximum(diagonal, floor).take(terms.starts[:-1], axis=-1) / n)
+    return (spread if standardize else np.ones_like(spread)) * ~kept
+
+
+def _entry_levels(gradient: Floats, n: int, units: Floats, usable: Mask, terms: Terms) -> Floats:
+    """For each penalised term, the λ below which it would leave zero; 0 for the others."""
+    squares = gradient**2
+    if len(terms) < squares.shape[-1]:
+        squares = np.add.reduceat(squares, terms.starts[:-1], axis=-1) / terms.widths
+    free = usable.take(terms.starts[:-1], axis=-1) & (units > 0)
+    levels: Floats = np.sqrt(squares) * np.divide(
+        1, n * units, out=np.zeros_like(units), where=free
     )
+    return levels
 
 
-def _start(problem: Wide, terms: Terms, kept: Mask, standardize: bool) -> Descent:
-    p, first = problem.cross.shape[-1], terms.starts[:-1]
-    diagonal, cross = (
-        np.array(a, order="C").reshape(-1, p) for a in (problem.diagonal, problem.cross)
-    )
-    floor = np.ascontiguousarray(PIVOT_FLOOR * problem.squares).reshape(-1, p)
-    spread = np.sqrt(np.maximum(diagonal, floor).take(first, axis=1) / problem.n)
-    units = (spread if standardize else np.ones_like(spread)) * ~kept
+def _grid(top: Floats, n: int, p: int) -> Floats:
+    return np.multiply.outer(top, (0.001 if p < n else 0.05) ** np.linspace(0, 1, GRID_SIZE))
+
+
+def _fit(moments: Moments) -> Floats:
+    coefs: Floats = np.linalg.solve(moments.corrected, moments.cross[..., None])[..., 0]
+    return coefs
+
+
+def _descend(moments: Moments, starts: Ints, units: Floats, start: Floats, lambdas: Floats) -> Path:
+    """Run the kernel from the coefficients `start`."""
+    p, shape, c = moments.p, moments.cross.shape[:-1], moments.corrected
     # Strong terms go first, which also makes the path independent of the order of the columns.
-    strength = np.add.reduceat(cross**2, first, axis=1) / (spread**2 * terms.widths)
-    order = np.where(kept, -np.inf, -strength).argsort(axis=1)
-    return Descent(np.empty((len(cross), 0, p)), diagonal, floor, units, order, 0 * cross, cross)
+    squares = moments.cross**2 / moments.gram.diagonal(0, -2, -1)
+    strength = np.add.reduceat(squares, starts[:-1], axis=-1)
+    order = np.where(units > 0, -strength, -np.inf).argsort(axis=-1)
+    gradient = moments.cross - (c @ start[..., None])[..., 0]
 
+    def batch(array: Any) -> Any:
+        return np.array(array if shape else array[None], order="C")
 
-def _next_columns(state: Descent, slots: Ints, terms: Terms) -> Ints:
-    """The columns without a row of C that are nearest to entering: as many again as have one."""
-    first, units = terms.starts[:-1], state.units[0]
-    pull = np.add.reduceat(state.gradient[0] ** 2, first) / terms.widths
-    nearness = np.divide(pull, units**2, out=np.full(len(units), np.inf), where=units > 0)
-    nearness[(state.diagonal <= state.floor)[0, first]] = 0
-    waiting = (slots[first] < 0).nonzero()[0]
-    chosen = np.zeros(len(terms), dtype=np.bool_)
-    chosen[waiting[(-nearness[waiting]).argsort()[: max(16, state.rows.shape[1])]]] = True
-    return terms.columns(chosen).nonzero()[0]
+    state = Descent(*map(batch, (c, moments.floor, units, order, start, gradient)))
+    room = np.empty(p, np.intp), np.empty((p, p)), np.empty((4, p)), np.zeros(p)
+    shared = Shared(float(moments.n), starts, *room, np.empty(p, np.bool_))
+    safe = not shape and positive_definite(c, moments.floor)
+    coefs = np.zeros((len(state.beta), lambdas.shape[-1], p))
+    reached, status = np.zeros((2, len(coefs)), dtype=np.intp)
+    follow_paths(state, shared, batch(moments.total), safe, batch(lambdas), coefs, reached, status)
+    coefs = coefs.reshape(*lambdas.shape, p)
+    return Path(lambdas, coefs, units, reached.reshape(shape), status.reshape(shape))
 
 
 def scad_path(
-    moments: Moments | Wide,
+    moments: Moments,
     terms: Terms,
     kept: Mask,
     lambdas: Floats | None = None,
@@ -85,57 +106,61 @@ def scad_path(
     standardize: bool = True,
 ) -> Path:
     """Follow the path down `lambdas`, or down the default grid, for as long as it has solutions."""
-    problem = moments if isinstance(moments, Wide) else _as_wide(moments)
-    n, p, shape = problem.n, problem.cross.shape[-1], problem.cross.shape[:-1]
-    state = _start(problem, terms, kept, standardize)
-    count, relative = len(state.beta), lambdas is None
+    n, diagonal = moments.n, moments.corrected.diagonal(0, -2, -1)
+    units = _units(n, diagonal, moments.floor, terms, kept, standardize)
+    start = np.zeros_like(moments.cross)
+    start[..., terms.columns(kept)] = _fit(moments.cut(terms.columns(kept)))
     if lambdas is None:
-        lambdas = (0.001 if p < n else 0.05) ** np.linspace(0, 1, GRID_SIZE)
-    lambdas = np.tile(lambdas, (count, 1))
-    coefs = np.zeros((*lambdas.shape, p))
-    reached, status = np.full(count, -1), np.full(count, NEEDS_ROWS)
-    slots, totals = np.full(p, -1), np.array(problem.total, ndmin=1)
-    whole = isinstance(moments, Moments)
-    safe = (
-        isinstance(moments, Moments)
-        and not shape
-        and positive_definite(moments.corrected, moments.floor)
+        gradient = moments.cross - (moments.corrected @ start[..., None])[..., 0]
+        levels = _entry_levels(gradient, n, units, diagonal > moments.floor, terms)
+        lambdas = _grid(levels.max(axis=-1), n, moments.p)
+    return _descend(moments, terms.starts, units, start, lambdas)
+
+
+def wide_scad_path(
+    wide: Wide, terms: Terms, kept: Mask, lambdas: Floats | None = None, *, standardize: bool = True
+) -> Path:
+    """The same path, solved on the terms nearest to entering and checked on all the others."""
+    n, p, usable = wide.n, len(wide.cross), wide.diagonal > wide.floor
+    units = _units(n, wide.diagonal, wide.floor, terms, kept, standardize)
+
+    def entry_levels(coefs: Floats) -> Floats:
+        return _entry_levels(wide.cross - wide.times(coefs), n, units, usable, terms)
+
+    beta, columns = np.zeros(p), terms.columns(kept).nonzero()[0]
+    beta[columns] = _fit(wide.cut(columns))
+    levels = entry_levels(beta[None])[0]
+    lambdas = _grid(levels.max(), n, p) if lambdas is None else lambdas
+    slack = _entry_levels(
+        TOLERANCE * np.sqrt(abs(wide.diagonal) * wide.total), n, units, usable, terms
     )
-
-    while status[0] == NEEDS_ROWS and state.rows.shape[1] <= MOST_ACTIVE:
-        new = np.arange(p) if whole else _next_columns(state, slots, terms)
-        slots[new] = state.rows.shape[1] + np.arange(len(new))
-        rows = np.concatenate([state.rows, problem.rows(new).reshape(count, -1, p)], axis=1)
-        state, held = state._replace(rows=np.ascontiguousarray(rows)), rows.shape[1]
-        room = np.empty(held, np.intp), np.empty((held, held)), np.empty((4, held)), np.zeros(p)
-        shared = Shared(float(n), terms.starts, slots, *room, np.empty(p, np.bool_))
-        follow_paths(state, shared, totals, safe, relative, lambdas, coefs, reached, status)
-    parts = lambdas, coefs, state.units, np.maximum(reached, 0), status
-    return Path(*(part.reshape((*shape, *part.shape[1:])) for part in parts))
-
-
-def ridge(path: Path, terms: Terms) -> Floats:
-    """P = p'(|β|)/|β| in the columns' own units, of shape (..., λ, p); zero where β is."""
-    units = path.units[..., None, :]
-    sizes = units * np.sqrt(np.add.reduceat(path.coefs**2, terms.starts[:-1], axis=-1))
-    slopes = scad_slope(sizes, path.lambdas[..., None] * np.sqrt(terms.widths))
-    ratio = np.divide(slopes * units**2, sizes, out=np.zeros_like(sizes), where=sizes > 0)
-    return ratio.repeat(terms.widths, axis=-1)
-
-
-def tuning_scores(
-    moments: Moments, coefs: Floats, ridges: Floats, active: Mask
-) -> dict[str, Floats]:
-    """SCAD-BIC and SCAD-GCV of points of shape (..., λ, p).
-
-    Both use the plain residual sum of squares, and e = tr{(C + nP)⁻¹C} on the active columns.
-    """
-    n, p = moments.n, moments.p
-    fitted = (coefs @ moments.gram - 2 * moments.cross[..., None, :]) * coefs
-    total = moments.total[..., None]
-    rss = np.maximum(total + fitted.sum(axis=-1), PERFECT_FIT * total)
-    system = moments.corrected[..., None, :, :] * (active[..., None] & active[..., None, :])
-    system[..., range(p), range(p)] += n * ridges + ~active
-    size = active.sum(axis=-1) - (n * ridges * inverse(system).diagonal(0, -2, -1)).sum(axis=-1)
-    room = np.maximum(1 - size / n, 1e-12)
-    return {"bic": np.log(rss / n) + size * np.log(n) / n, "gcv": rss / (n * room**2)}
+    coefs, reached, status, working = np.zeros((len(lambdas), p)), 0, SOLVED, kept
+    while reached < len(lambdas):
+        ahead = lambdas[reached : reached + _LOOK_AHEAD]
+        waiting = (~working & (levels > 0.8 * ahead[-1])).nonzero()[0]
+        working = working.copy()
+        working[waiting[(-levels[waiting]).argsort()[: 32 + 2 * np.count_nonzero(working)]]] = True
+        working[levels.argmax()] = True
+        columns = terms.columns(working).nonzero()[0]
+        if len(columns) > MOST_ACTIVE:
+            status = TOO_WIDE
+            break
+        starts = np.append(0, terms.widths[working].cumsum())
+        part = _descend(wide.cut(columns), starts, units[working], beta[columns], ahead)
+        if not part.reached:
+            status = int(part.status)
+            break
+        trial = np.zeros((part.reached, p))
+        trial[:, columns] = part.coefs[: part.reached]
+        tried = entry_levels(trial)
+        missed = np.any((tried - slack > ahead[: len(trial), None]) & ~working, axis=1)
+        good = int(np.append(missed, True).argmax())
+        coefs[reached : reached + good], reached = trial[:good], reached + good
+        # Go on from the first point that missed a term, or else from the last one.
+        beta, levels = (
+            trial[min(good, len(trial) - 1)],
+            tried[good - (good == len(trial)) :].max(axis=0),
+        )
+        if good:
+            working = kept | np.logical_or.reduceat(beta != 0, terms.starts[:-1])
+    return Path(lambdas, coefs, units, np.asarray(reached), np.asarray(status))

@@ -24,7 +24,7 @@ def theirs(y, exog):
 def rows():
     for kind in ("Reliability", "KnownCovariance", "Replicates"):
         times = []
-        for n in (10**5, 10**6):
+        for n in (10**4, 10**5, 10**6):
             y, w = problem(n, 10, "strong", 100, np.eye(10) / 9)
             exog, error = np.c_[w, np.ones(n)], mlsme.Reliability(RELIABILITIES)
             if kind == "KnownCovariance":
@@ -44,10 +44,11 @@ def rows():
             peer = seconds(theirs, y, exog)
         yield {
             "declaration": kind,
-            "n = 10⁵": shown(times[0]),
-            "n = 10⁶": shown(times[1]),
-            "growth": f"{times[1] / times[0]:.1f}×",
+            "n = 10⁴": shown(times[0]),
+            "10⁵": shown(times[1]),
+            "10⁶": shown(times[2]),
+            "last step": f"{times[2] / times[1]:.1f}×",
             "peak over input": f"{peak:.1f}×",
             "westata, 10⁶": shown(peer),
-            "ratio": ratio(peer, times[1]),
+            "ratio": ratio(peer, times[2]),
         }

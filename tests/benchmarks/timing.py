@@ -33,8 +33,12 @@ values <- matrix(readBin(commandArgs(TRUE)[1], "double", 1e8), as.integer(comman
 y <- values[, 1]
 x <- values[, -1]
 colnames(x) <- paste0("x", seq_len(ncol(x)))
-loadNamespace("{package}")
-once <- function() {{ start <- Sys.time(); result <<- {call}; as.numeric(Sys.time() - start, units = "secs") }}
+library({package})
+once <- function() {{
+    start <- Sys.time()
+    result <<- {call}
+    as.numeric(Sys.time() - start, units = "secs")
+}}
 times <- once()
 if (times < 1) {{
     times <- once()
@@ -72,7 +76,7 @@ def r_has(package):
 
 
 def r_seconds(package, call, y, x, answer="NULL"):
-    """The time of an R call on `x` and `y`, and the words of its answer; NaN without the package."""
+    """The time of an R call on `x` and `y`, and its answer as words; NaN without the package."""
     if not r_has(package):
         return np.nan, None
     with tempfile.TemporaryDirectory() as folder:
