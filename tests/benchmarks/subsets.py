@@ -9,6 +9,7 @@ import mlsme
 from tests.benchmarks.timing import problem, r_seconds, ratio, seconds, shown
 
 LM_SELECT = 'lmSubsets::lmSelect(x, y, intercept = TRUE, penalty = "BIC")'
+LM_ANSWER = 'sprintf("x%s", gsub("[^0-9]", "", variable.names(result)[-1]))'
 LEAPS = "leaps::regsubsets(x, y, nvmax = ncol(x), really.big = TRUE)"
 
 
@@ -27,7 +28,7 @@ def rows():
         for seed in range(100, 105):
             y, x = problem(1000, p, signal, seed)
             exog = np.c_[np.ones(1000), x]
-            theirs, answer = r_seconds("lmSubsets", LM_SELECT, y, x, "variable.names(result)[-1]")
+            theirs, answer = r_seconds("lmSubsets", LM_SELECT, y, x, LM_ANSWER)
             assert answer in (None, best(y, exog))
             leaps = r_seconds("leaps", LEAPS, y, x)[0] if p <= 30 else np.nan
             times.append([seconds(best, y, exog), theirs, leaps, seconds(abess, y, x)])
