@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from mlsme._types import Floats
 from mlsme.criteria.definitions import Criterion
-from mlsme.design.arrays import from_arrays
+from mlsme.design.arrays import check_outcome_apart, from_arrays
 from mlsme.design.new_rows import check_covariates
 from mlsme.exceptions import MlsmeError
 from mlsme.measurement.binding import Error
@@ -99,6 +99,7 @@ class CorrectedRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if self.criterion is None and (len(list(self.keep)) or self.search != "exact"):
             raise MlsmeError("keep and search belong to a selection. Give a criterion too.")
         X = self._checked(X, reset=True)
+        check_outcome_apart(y, X)
         y = y.array if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
         design = from_arrays(y, X, self.error, intercept=self.fit_intercept)
         model, self.selection_ = CorrectedLS._of(design), None

@@ -339,6 +339,11 @@ def test_duplicated_and_constant_covariates(fit, data):
         fit(pd.concat([data, data["age"]], axis=1))
 
 
+def test_the_outcome_among_the_covariates(fit, data):
+    with pytest.raises(DataError, match="outcome 'y'"):
+        fit(data, ["age", "y"], None)
+
+
 def test_degenerate_columns_of_a_wide_design(rng):
     w = rng.normal(size=(20, 60))
     w[:, 40] = -3 * w[:, 4]
@@ -402,6 +407,7 @@ def test_later_changes_to_the_data_do_not_reach_the_model(rng):
         (lambda m: m.select(candidates=[["age"]], search="scad"), "one or the other"),
         (lambda m: m.select(search="scad", budget=2), "does not use"),
         (lambda m: m.select(mlsme.FIC("aeg")), "Did you mean 'age'"),
+        (lambda m: m.select(mlsme.FIC(["age", "fat"])), "one coefficient's name"),
         (lambda m: m.average(mlsme.FIC()), "FIC"),
         (lambda m: m.scad(lambdas=[-1]), "lambdas"),
         (lambda m: m.scad().best("aic"), "'bic' or 'gcv'"),

@@ -15,7 +15,9 @@ CHAPTERS = [path for path in CHAPTERS if ".ipynb_checkpoints" not in path.parts]
 
 def test_readme_example_prints_what_it_shows(capsys):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    code, output = (re.search(f"```{kind}\n(.*?)```", readme, re.DOTALL)[1] for kind in ("python", "text"))
+    code, output = (
+        re.search(f"```{kind}\n(.*?)```", readme, re.DOTALL)[1] for kind in ("python", "text")
+    )
     exec(code, {})
     assert capsys.readouterr().out == output
 

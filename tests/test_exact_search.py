@@ -85,6 +85,19 @@ def test_eighteen_terms(seed):
     )
 
 
+def test_rounding_prunes_nothing_among_nearly_collinear_columns(rng):
+    for _ in range(1500):
+        n, p = rng.choice([16, 40]), rng.integers(8, 14)
+        x = oracle.autoregressive(rng, n, p, 0.99999)
+        y = x @ (rng.normal(size=p) * rng.choice([0, 0.1, 2], p)) + 0.3 * rng.normal(size=n)
+        sd = rng.choice([0, 1e-3])
+        error = mlsme.KnownCovariance(sd**2 * np.eye(p))
+        model = mlsme.CorrectedLS(y, x + sd * rng.normal(size=x.shape), error=error)
+        criterion = rng.choice([mlsme.UBERIC("sparse"), mlsme.BIC(corrected=False)])
+        expected = enumerated(model, criterion, [], 10).scores
+        np.testing.assert_allclose(model.select(criterion).table["score"], expected, rtol=1e-6)
+
+
 def test_interactions_enter_only_with_their_main_effects():
     model = mlsme.CorrectedLS.from_formula("y ~ age * sex * carb", oracle.study(), error=None)
     ranked = model.select(top=200).table["terms"]

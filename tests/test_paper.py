@@ -115,3 +115,16 @@ def test_theorems_hold_term_by_term(rng):
     terms = paper.check_theorems(x, x @ [1, -1, 0.5] + rng.normal(size=20), cov)
     assert (abs(terms["definition"] - terms["formula"]) < 4 * terms["se"] + 1e-9).all()
     assert (abs(terms["definition"]) > 20 * terms["se"]).all()  # So the check has power.
+
+
+@pytest.mark.parametrize(("table", "best"), [("S.5", "idxmin"), ("S.6", "idxmax")])
+def test_the_best_of_each_row_is_bold_in_its_own_table(table, best):
+    results = paper.reproduce(table, replications=20)
+    styled, other = paper.layout(results, "published"), paper.layout(results)
+    styles = styled.to_html().partition("</style>")[0]
+    for row, method in enumerate(getattr(styled.data, best)(axis=1)):
+        assert f"#T_{styled.uuid}_row{row}_col{styled.data.columns.get_loc(method)}" in styles
+    assert (
+        styles.count("#T_") == styled.data.eq(styled.data.agg(best[3:], axis=1), axis=0).sum().sum()
+    )
+    assert styled.uuid != other.uuid  # Tables on one page must not share their styles.

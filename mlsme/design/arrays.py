@@ -93,12 +93,20 @@ def check_dummies(count: int) -> None:
         )
 
 
+def check_outcome_apart(endog: Any, exog: Any) -> None:
+    """Refuse a frame of covariates that still holds the outcome."""
+    named = isinstance(endog, pd.Series) and isinstance(exog, pd.DataFrame) and endog.name in exog
+    if named and endog.equals(exog[endog.name]):
+        raise DataError(f"The outcome {endog.name!r} is also among the covariates. Drop it there.")
+
+
 def from_arrays(endog: Any, exog: Any, error: Error, *, intercept: bool = False) -> Design:
     """Every column of `exog` is a term, but for those that a declaration reads."""
     table = _table(exog)
     outcome, y = _outcome(endog, table)
     blocks = declarations(error)
     names = covariates(table, blocks)
+    check_outcome_apart(endog, exog)
     named = [] if outcome in names or outcome == "y" else [outcome]
     blocks = bind(labelled(blocks, names), table, names, named)
     variables, raws, rows = complete_rows(table, names, blocks, also={outcome: y})

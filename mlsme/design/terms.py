@@ -73,11 +73,11 @@ class Terms:
         if self.constant is not None:
             chosen[self.constant] = True
         for name in [names] if isinstance(names, str) or not np.iterable(names) else names:
-            if name not in self.names:
+            if str(name) not in self.names:
                 raise MlsmeError(
                     f"{name!r} is not a term of the model. {suggestion(name, self.names)}"
                 )
-            chosen[self.names.index(name)] = True
+            chosen[self.names.index(str(name))] = True
         return chosen
 
     def label(self, chosen: Mask) -> tuple[str, ...]:

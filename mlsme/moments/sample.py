@@ -138,7 +138,7 @@ class Sample:
         """Refuse an unpenalised fit of k columns that is past the limits."""
         if k >= self.n or k > MOST_COLUMNS:
             raise LimitError(
-                f"This needs fewer columns than rows, and at most {MOST_COLUMNS}; the model has "
+                f"This needs fewer columns than rows, and at most {MOST_COLUMNS}; it would have "
                 f'{k} columns and {self.n} rows. Use select(search="scad").'
             )
 

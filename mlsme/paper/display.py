@@ -43,7 +43,8 @@ def layout(results: pd.DataFrame, column: str = "value") -> Styler:
     """
     wide = results.pivot(index=CELL, columns="method", values=column)[results["method"].unique()]
     wide = wide.rename(columns=LABELS).rename_axis(index=["n", "σ", "τ"], columns=None)
-    styled: Styler = wide.style.format(_number, na_rep="").format_index("{:g}").set_uuid("paper")
+    styled: Styler = wide.style.format(_number, na_rep="").format_index("{:g}")
+    styled.set_table_attributes('class="dataframe"')
     if column == "se":
         return styled
     best = wide.round(3).rank(

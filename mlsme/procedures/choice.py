@@ -86,6 +86,7 @@ class Request:
                 'overfits here. UBERIC("sparse") suits most such problems.'
             )
         listed = None if candidates is None else _candidates(terms, kept, candidates)
+        sample.check_size(int(np.max((kept if listed is None else listed) @ terms.widths)))
         return cls(criterion, kept, search, listed, int(top), float(budget or 1))
 
 
@@ -139,6 +140,7 @@ def choose(sample: Sample, request: Request) -> Choice:
     if request.search == "scad":
         listed = kept[None] if kept.all() else solve_path(sample, kept).sets
         listed = listed[distinct(listed)]
+        listed = listed[listed @ terms.widths < sample.n]
 
     if isinstance(criterion, FIC):
         focus, moments = _focus(sample, criterion.focus), sample.moments
@@ -209,12 +211,16 @@ def _gradients(sample: Sample, focus: Any) -> Floats:
                 f"The focus {focus!r} is not a coefficient. {suggestion(focus, design.columns)}"
             )
         return sample.coordinates.linear(np.eye(sample.p))[None, :, design.columns.index(focus)]
-    named = isinstance(focus, dict | pd.Series | pd.DataFrame)
     exog: Floats
-    if not named and np.shape(focus)[-1:] == (sample.p,):
-        exog = np.array(focus, dtype=np.float64, ndmin=2)
-    else:
+    if isinstance(focus, dict | pd.Series | pd.DataFrame):
         exog = code_new(design, focus, np.ones(len(design.terms), np.bool_), "true").exog
+    else:
+        exog = np.array(focus, ndmin=2)
+    if exog.dtype.kind not in "fiu" or exog.shape[1:] != (sample.p,):
+        raise MlsmeError(
+            "The focus must be one coefficient's name, covariate values by name, or a number for "
+            f"each of {quoted(design.columns)}; got {focus!r}."
+        )
     if not (len(exog) and np.isfinite(exog).all()):
         raise DataError("The focus has missing values. Give a value for every covariate.")
     # Values of the design's columns may put any number, such as 0, in the constant's place.

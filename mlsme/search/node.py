@@ -21,11 +21,14 @@ CROSS, BETA, RELAXED, CEILING = range(4)
 # Node.counts: columns in; columns free; m when CEILING was found, or 0 while S has no inverse;
 # the branching term, and the side of it that is still to be searched.
 HELD, LOOSE, FITTED_AT, BRANCH, SIDE = range(5)
-# Node.values: r(A); a lower bound on every score below the node.
-RESIDUAL, BOUND = range(2)
+# Node.values: r(A); a lower bound on every score below the node; the largest variance inflation
+# factor when S was inverted.
+RESIDUAL, BOUND, INFLATION = range(3)
 
 # Bounds from an inverse worse conditioned than this could prune wrongly through rounding.
 _STABLE_PIVOT = 1e3
+# Sweeping the inverse loses the square of its inflation, so past this it is found afresh.
+_STABLE_INFLATION = 1e3
 
 
 class Problem(NamedTuple):
@@ -64,7 +67,7 @@ class Node(NamedTuple):
             np.empty((levels, 2, p, p)),
             np.zeros((levels, 4, p)),
             np.zeros((levels, 5), dtype=np.intp),
-            np.zeros((levels, 2)),
+            np.zeros((levels, 3)),
         )
 
 
@@ -116,6 +119,8 @@ def settle(node: Node, position: int, side: int) -> None:
             a[i, position], a[i, m] = a[i, m], a[i, position]
     if side == IN:
         eliminate(matrices[SCHUR], vectors[CROSS], m)
+    elif values[INFLATION] > _STABLE_INFLATION:
+        counts[FITTED_AT] = 0
     elif counts[FITTED_AT]:
         values[RESIDUAL] += eliminate(matrices[INVERSE], vectors[BETA], m)
 
@@ -123,8 +128,9 @@ def settle(node: Node, position: int, side: int) -> None:
 @step
 def invert(node: Node, floor: Floats, residual: float) -> bool:
     """Fill Λ_RR, β and r(A) from S and r(F); False unless A is safely admissible."""
-    m, a, vectors = node.counts[LOOSE], node.matrices[INVERSE], node.vectors
+    m, a, beta = node.counts[LOOSE], node.matrices[INVERSE], node.vectors[BETA]
     for i in range(m):
+        beta[i] = node.vectors[CROSS, i]
         for j in range(m):
             a[i, j] = node.matrices[SCHUR, i, j]
     for h in range(m):
@@ -132,20 +138,20 @@ def invert(node: Node, floor: Floats, residual: float) -> bool:
         if not pivot[h] > _STABLE_PIVOT * floor[node.columns[h]]:
             return False
         scale, pivot[h] = 1 / pivot[h], 1.0
+        residual -= scale * beta[h] ** 2
+        beta[h] *= scale
         for j in range(m):
             pivot[j] *= scale
         for i in range(m):
             if i != h:
                 row = a[i]
                 factor, row[h] = row[h], 0.0
+                beta[i] -= factor * beta[h]
                 for j in range(m):
                     row[j] -= factor * pivot[j]
+    inflation = 0.0
     for i in range(m):
-        beta = 0.0
-        for j in range(m):
-            beta += a[i, j] * vectors[CROSS, j]
-        vectors[BETA, i] = vectors[RELAXED, i] = beta
-        vectors[CEILING, i] = np.inf
-        residual -= beta * vectors[CROSS, i]
-    node.values[RESIDUAL] = residual
+        node.vectors[RELAXED, i] = beta[i]
+        inflation = max(inflation, a[i, i] * node.matrices[SCHUR, i, i])
+    node.values[RESIDUAL], node.values[INFLATION] = residual, inflation
     return True

@@ -10,7 +10,7 @@ from tests.benchmarks.timing import problem, r_seconds, ratio, seconds, shown
 
 LM_SELECT = 'lmSubsets::lmSelect(x, y, intercept = TRUE, penalty = "BIC")'
 LM_ANSWER = 'sprintf("x%s", gsub("[^0-9]", "", variable.names(result)[-1]))'
-LEAPS = "leaps::regsubsets(x, y, nvmax = ncol(x), really.big = TRUE)"
+LEAPS = "which.min(summary(leaps::regsubsets(x, y, nvmax = ncol(x)))$bic)"
 
 
 def best(y, exog):

@@ -1,4 +1,4 @@
-"""Every page of the built book in Chromium. It needs the build, and `npm install mathjax@3.2.2`."""
+"""Every page of the built book in Chromium, with the local MathJax that .ci/run installs."""
 
 import json
 import shutil
@@ -13,7 +13,7 @@ import yaml
 from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parents[2]
-SITE, MATHJAX = ROOT / "_build/html", ROOT / "node_modules/mathjax"
+SITE, MATHJAX = ROOT / "_build/html", ROOT / "_build/node_modules/mathjax"
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
 PAGES = [TOC["root"], *(chapter["file"] for part in TOC["parts"] for chapter in part["chapters"])]
 
@@ -21,8 +21,8 @@ FAULTS = r"""() => {
     const article = document.querySelector("article.bd-article");
     const all = (selector) => [...article.querySelectorAll(selector)];
     const faults = [];
-    const report = (kind, nodes) =>
-        nodes.forEach((node) => faults.push(`${kind}: ${node.src || node.textContent.slice(0, 60)}`));
+    const name = (node) => node.src || node.textContent.slice(0, 60);
+    const report = (kind, nodes) => nodes.forEach((node) => faults.push(`${kind}: ${name(node)}`));
 
     report("unrendered maths", all(".math").filter((node) => !node.querySelector("mjx-container")));
     report("bad maths", all("mjx-merror, mjx-container [style*='red']"));
@@ -35,7 +35,7 @@ FAULTS = r"""() => {
             node.parentElement.scrollWidth > node.parentElement.clientWidth + 1;
         report("wider than its column", all("table, div.math mjx-container").filter(wide));
     }
-    if (document.documentElement.scrollWidth > window.innerWidth) faults.push("the page scrolls sideways");
+    if (document.documentElement.scrollWidth > innerWidth) faults.push("sideways scroll");
     return faults;
 }"""
 
@@ -107,10 +107,17 @@ def code_of(path):
 def test_links_lead_somewhere(visit, name):
     page = visit(name)
     links = map(urlsplit, page.evaluate("() => [...document.links].map((link) => link.href)"))
-    targets = {(SITE / unquote(link.path[1:]), link.fragment) for link in links if link.hostname == "127.0.0.1"}
+    targets = {
+        (SITE / unquote(link.path[1:]), link.fragment)
+        for link in links
+        if link.hostname == "127.0.0.1"
+    }
     for path, fragment in targets:
         assert path.is_file(), path
-        assert not fragment or f'id="{unquote(fragment)}"' in path.read_text("utf-8"), (path, fragment)
+        assert not fragment or f'id="{unquote(fragment)}"' in path.read_text("utf-8"), (
+            path,
+            fragment,
+        )
     if (source := ROOT / f"{name}.ipynb").exists():
         (download,) = {path for path, _ in targets if path.suffix == ".ipynb"}
         assert code_of(download) == code_of(source)
