@@ -11,8 +11,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Start a counter from index(0): from a literal 0, what it is passed to would be compiled twice.
 index = cast(Callable[[int], int], np.intp)
 
-# Reassociation lets sums vectorise; NaN and infinity keep their meaning.
+# Reassociation lets sums vectorise; NaN and infinity keep their meaning. Counting references to
+# arrays would double the cost of a small node, so it is off, and a kernel cannot allocate.
 _OPTIONS = {
+    "_nrt": False,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},
     "nogil": True,

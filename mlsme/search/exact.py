@@ -18,7 +18,7 @@ MOST_FREE_TERMS = 100
 MOST_COLUMNS = 500
 
 # Work is counted in the kernel's own units. A budget of 1 is about a minute.
-_WORK_PER_BUDGET = 3e11
+_WORK_PER_BUDGET = 2e11
 # Control returns to Python, which can then see Ctrl-C, after this much work.
 _SLICE = 1e8
 

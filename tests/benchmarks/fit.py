@@ -7,7 +7,7 @@ import pandas as pd
 from westata import Eivreg
 
 import mlsme
-from tests.benchmarks.timing import problem, ratio, seconds, shown
+from tests.benchmarks.timing import beside, problem, seconds, shown
 
 NAMES = [f"x{j + 1}" for j in range(10)]
 RELIABILITIES = dict.fromkeys(NAMES, 0.9)
@@ -21,34 +21,32 @@ def theirs(y, exog):
     return Eivreg(y, exog, RELIABILITIES, param_names=[*NAMES, "_cons"]).fit().bse
 
 
+def inputs(kind, n):
+    y, w = problem(n, 10, "strong", 100, np.eye(10) / 9)
+    if kind == "Reliability":
+        return y, np.c_[w, np.ones(n)], mlsme.Reliability(RELIABILITIES)
+    if kind == "KnownCovariance":
+        return y, np.c_[w, np.ones(n)], mlsme.KnownCovariance(dict.fromkeys(NAMES, 1 / 9))
+    gap = np.random.default_rng(0).normal(size=w.shape) / 3
+    exog = pd.DataFrame(np.c_[w + gap, w - gap, np.ones(n)]).add_prefix("c")
+    return y, exog, mlsme.Replicates({x: [f"c{j}", f"c{j + 10}"] for j, x in enumerate(NAMES)})
+
+
 def rows():
     for kind in ("Reliability", "KnownCovariance", "Replicates"):
-        times = []
-        for n in (10**4, 10**5, 10**6):
-            y, w = problem(n, 10, "strong", 100, np.eye(10) / 9)
-            exog, error = np.c_[w, np.ones(n)], mlsme.Reliability(RELIABILITIES)
-            if kind == "KnownCovariance":
-                error = mlsme.KnownCovariance(dict.fromkeys(NAMES, 1 / 9))
-            if kind == "Replicates":
-                gap = np.random.default_rng(0).normal(size=w.shape) / 3
-                exog = pd.DataFrame(np.c_[w + gap, w - gap, np.ones(n)]).add_prefix("c")
-                error = mlsme.Replicates({x: [f"c{j}", f"c{j + 10}"] for j, x in enumerate(NAMES)})
-            times.append(seconds(ours, y, exog, error))
+        times = {n: seconds(ours, *inputs(kind, 10**n)) for n in (4, 5, 6, 7)}
+        y, exog, error = inputs(kind, 10**6)
         tracemalloc.start()
         errors = ours(y, exog, error)
         peak = tracemalloc.get_traced_memory()[1] / (8 * (exog.size + y.size))
         tracemalloc.stop()
-        peer = np.nan
+        peer = "–"
         if kind == "Reliability":
             np.testing.assert_allclose(errors, theirs(y, exog), rtol=1e-6)
-            peer = seconds(theirs, y, exog)
+            peer = beside(seconds(theirs, y, exog), times[6])
         yield {
             "declaration": kind,
-            "n = 10⁴": shown(times[0]),
-            "10⁵": shown(times[1]),
-            "10⁶": shown(times[2]),
-            "last step": f"{times[2] / times[1]:.1f}×",
+            **{f"10{power}": shown(times[n]) for n, power in zip(times, "⁴⁵⁶⁷", strict=True)},
             "peak over input": f"{peak:.1f}×",
-            "westata, 10⁶": shown(peer),
-            "ratio": ratio(peer, times[2]),
+            "westata, 10⁶": peer,
         }

@@ -20,13 +20,14 @@ def rows():
     times = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     yield {"case": f"The slowest of {len(times)} refusals", "time": shown(max(map(float, times)))}
     for case, n, p, variance, rho in [
-        ("admissible", 300, 100, 0.02, 0.9),
+        ("admissible", 150, 100, 0.001, 0.5),
         ("inadmissible", 150, 60, 1, 0.5),
     ]:
         cov = variance * np.eye(p)
         model = mlsme.CorrectedLS(
             *problem(n, p, "weak", 100, cov, rho), error=mlsme.KnownCovariance(cov)
         )
+        assert (model.diagnose().margin > 0) == (case == "admissible")
         start = time.perf_counter()
         assert not model.select().exact
         yield {

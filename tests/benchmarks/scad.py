@@ -9,7 +9,7 @@ from skglm.solvers import AndersonCD
 from skglm.utils.jit_compilation import compiled_clone
 
 import mlsme
-from tests.benchmarks.timing import problem, r_seconds, ratio, seconds, shown
+from tests.benchmarks.timing import beside, problem, r_seconds, seconds, shown
 from tests.test_scad import objective
 
 DATAFIT, PENALTY = compiled_clone(Quadratic()), compiled_clone(SCAD(1.0, 3.7))
@@ -54,7 +54,7 @@ def rows():
             "n": n,
             "p": p,
             "mlsme": shown(own),
-            "skglm": f"{shown(by_skglm)} ({ratio(by_skglm, own)})",
-            "ncvreg": f"{shown(by_ncvreg)} ({ratio(by_ncvreg, own)})",
+            "skglm": beside(by_skglm, own),
+            "ncvreg": beside(by_ncvreg, own),
             "objective above skglm's": f"{max(excess):.0e}",
         }

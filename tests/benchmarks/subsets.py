@@ -6,7 +6,7 @@ import numpy as np
 from abess import LinearRegression
 
 import mlsme
-from tests.benchmarks.timing import problem, r_seconds, ratio, seconds, shown
+from tests.benchmarks.timing import beside, problem, r_seconds, seconds, shown
 
 LM_SELECT = 'lmSubsets::lmSelect(x, y, intercept = TRUE, penalty = "BIC")'
 LM_ANSWER = 'sprintf("x%s", gsub("[^0-9]", "", variable.names(result)[-1]))'
@@ -38,9 +38,8 @@ def rows():
             "signal": signal,
             "p": p,
             "mlsme": shown(ours),
-            "lmSelect": shown(theirs),
-            "ratio": ratio(theirs, ours),
-            "leaps": shown(leaps),
-            "abess": shown(heuristic),
+            "lmSelect": beside(theirs, ours),
+            "leaps": beside(leaps, ours),
+            "abess": beside(heuristic, ours),
             "abess optimal": f"{found}/5",
         }

@@ -60,13 +60,14 @@ def seconds(call, *args, **options):
 
 
 def shown(time):
-    if np.isnan(time):
-        return "–"
     return f"{time:.3g} s" if time >= 1 else f"{time * 1000:.{2 if time < 0.001 else 3}g} ms"
 
 
-def ratio(theirs, ours):
-    return "–" if np.isnan(theirs) else f"{theirs / ours:.{0 if theirs > 10 * ours else 1}f}×"
+def beside(theirs, ours):
+    """A peer's time, and how many times ours that is."""
+    if np.isnan(theirs):
+        return "–"
+    return f"{shown(theirs)} ({theirs / ours:,.{0 if theirs > 10 * ours else 1}f}×)"
 
 
 @cache
