@@ -85,6 +85,14 @@ def test_missing_values_cost_rows_once_and_only_where_used(fit, data):
     assert mlsme.bootstrap(by_formula(data), resamples=5).failed == 0
 
 
+def test_a_covariate_named_like_an_unnamed_outcome(rng):
+    outcome, x, y = rng.normal(size=(3, 50))
+    outcome[:2] = y[2:5] = np.nan
+    model = mlsme.CorrectedLS(outcome, pd.DataFrame({"x": x, "y": y}), error=None)
+    assert model.diagnose().missing.to_dict() == {"the outcome": 2, "y": 3}
+    np.testing.assert_allclose(model.fit().params, np.linalg.lstsq(np.c_[x, y][5:], outcome[5:])[0])
+
+
 def test_no_complete_rows(fit, data):
     with pytest.raises(DataError, match="'age': 200"):
         fit(data.assign(age=np.nan))
@@ -180,6 +188,7 @@ def test_reliabilities_of_nutrients_whose_errors_are_correlated(fit, nhanes):
 
     model = by_formula(data, [*names, "sbp_1", "age"], error)
     assert "full model is inadmissible" in repr(model.select())
+    assert "barely admissible" in repr(model.select(mlsme.BIC()))
     assert np.isfinite(model.average().predict(data.dropna(), covariates="observed")).all()
     for call in (
         model.select,

@@ -130,11 +130,11 @@ def complete_rows(
     blocks: Sequence[Declaration],
     *,
     as_levels: Collection[str] = (),
-    also: Mapping[str, Floats] | None = None,
+    outcome: tuple[str, Floats] | None = None,
 ) -> tuple[Variables, list[Floats], Rows]:
     """Read the variables and each block's raw readings, and drop the incomplete rows.
 
-    A row is also dropped where a column in `also` is missing.
+    An `outcome` from outside the table, as its name and values, may be missing too.
     """
     readings = [block.read(table) for block in blocks]
     derived = {name: values for reading in readings for name, values in reading.columns.items()}
@@ -146,8 +146,10 @@ def complete_rows(
                 f"An error is declared for the factor {quoted(miscoded)}. Additive error needs "
                 "a number; misclassification is not supported."
             )
-    gaps = {name: np.isnan(values) for name, values in {**(also or {}), **derived}.items()}
+    gaps = {name: np.isnan(values) for name, values in derived.items()}
     gaps = {name: gap for name, gap in gaps.items() if gap.any()} | variables.missing()
+    if outcome is not None and (gap := np.isnan(outcome[1])).any():
+        gaps = {"the outcome" if outcome[0] in names else outcome[0]: gap} | gaps
     losses = {name: int(gap.sum()) for name, gap in gaps.items()}
     used, raws = np.ones(len(table), dtype=np.bool_), [reading.raw for reading in readings]
     if gaps:
@@ -178,5 +180,5 @@ def constant_columns(exog: Floats) -> list[int]:
         return []
     ends = exog[:: max(1, len(exog) // 8)]
     varies = np.fmax.reduce(ends) > np.fmin.reduce(ends)
-    maybe = (~varies).nonzero()[0].tolist()
-    return [j for j in maybe if np.fmax.reduce(exog[:, j]) == np.fmin.reduce(exog[:, j])]
+    maybe = ((j, np.ascontiguousarray(exog[:, j])) for j in (~varies).nonzero()[0].tolist())
+    return [j for j, column in maybe if np.fmax.reduce(column) == np.fmin.reduce(column)]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from mlsme.criteria.definitions import Criterion
+from mlsme.criteria.definitions import AIC, BIC, Criterion
 from mlsme.procedures.choice import Choice, Request
 from mlsme.results.fit import Fit
 from mlsme.results.summary import Report, Summary, cell, design_facts, listing
@@ -80,7 +80,7 @@ class Selection(Report):
         distance = (
             f"The optimum scores at most {cell(self.gap)} below the best model shown."
             if self.gap < np.inf
-            else "Inadmissible sets remain open, so the optimum may be any distance below."
+            else "Inadmissible sets remain open, so there is no bound on the optimum."
         )
         return "not exact", [f"The budget ran out. {distance} Raise budget= to search longer."]
 
@@ -99,6 +99,8 @@ class Selection(Report):
                 "together. Only admissible models were ranked, and the noise variance is that of "
                 "least squares. diagnose() names the variables."
             )
+            if isinstance(self.criterion, AIC | BIC):
+                notes.append("Corrected AIC and BIC favour barely admissible models. Use UBERIC.")
         facts = design_facts(sample.design) | {"Search": search}
         if kept := sample.design.terms.label(self._request.kept):
             facts["Kept"] = listing(kept)
