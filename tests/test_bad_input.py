@@ -93,6 +93,15 @@ def test_a_covariate_named_like_an_unnamed_outcome(rng):
     np.testing.assert_allclose(model.fit().params, np.linalg.lstsq(np.c_[x, y][5:], outcome[5:])[0])
 
 
+def test_a_sum_of_hundreds_of_names_keeps_its_order_and_operators(rng):
+    names = [f"v {j}" if j % 7 else f"v{j}" for j in rng.permutation(350)]
+    data = pd.DataFrame(rng.normal(size=(20, 353)), columns=["y", "a", "b", *names])
+    written = " + ".join(name if name.isidentifier() else f"`{name}`" for name in names)
+    formula = f"y ~ a * b + {written} - `{names[150]}` - 1"
+    model = mlsme.CorrectedLS.from_formula(formula, data, error=None)
+    assert model.terms == ("a", "b", "a:b", *names[:150], *names[151:])
+
+
 def test_no_complete_rows(fit, data):
     with pytest.raises(DataError, match="'age': 200"):
         fit(data.assign(age=np.nan))

@@ -26,6 +26,8 @@ from mlsme.measurement.table import Table, check_levels
 
 _BACKTICKS = re.compile(r"`([^`]*)`")
 _QUOTED = re.compile(r"""\bQ\((["'])(.*?)\1\)""")
+# Formulaic copies the terms so far at every plus sign, so a long sum is bracketed in runs.
+_RUN_OF_NAMES = re.compile(r"\+((?:\s*(?:[^\W\d]\w*|`[^`]*`)\s*\+){100})")
 _AS_LEVELS = re.compile(r"C\((`[^`]*`|\w+)[,)]")
 
 
@@ -34,8 +36,9 @@ def _parse(formula: str, available: Sequence[str]) -> tuple[Any, list[Any]]:
     if not isinstance(formula, str):
         raise DataError(f'The formula must be text, such as "y ~ a + b"; got {formula!r}.')
     context = {"__formulaic_variables_available__": available}
+    text = _RUN_OF_NAMES.sub(lambda run: f"+({run[1][:-1]})+", _QUOTED.sub(r"`\2`", formula))
     try:
-        parsed = Formula.from_spec(_QUOTED.sub(r"`\2`", formula), ordering="none", context=context)
+        parsed = Formula.from_spec(text, ordering="none", context=context)
     except (FormulaicError, SyntaxError) as error:
         raise DataError(
             f"The formula cannot be read. Put names with spaces or signs in `backticks`. {error}"
