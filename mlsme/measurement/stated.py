@@ -143,7 +143,7 @@ class KnownCovariance(Declaration):
         return named.restrict([name for name in columns if name not in exact])
 
     def estimate(self, raw: Floats, exog: Floats, columns: Ints, exact: Mapping[int, str]) -> Block:
-        return Block(self._names, columns, self._cov, np.ones((len(exog), 1)))
+        return Block(self._names, columns, self._cov, np.broadcast_to(1.0, (len(exog), 1)))
 
 
 def _reliability(name: str, value: Any) -> float:

@@ -34,8 +34,10 @@ def inputs(kind, n):
 
 def rows():
     for kind in ("Reliability", "KnownCovariance", "Replicates"):
-        times = {n: seconds(ours, *inputs(kind, 10**n)) for n in (4, 5, 6, 7)}
-        y, exog, error = inputs(kind, 10**6)
+        sizes = [inputs(kind, 10**power) for power in (4, 5, 6)]
+        # The sizes take turns, so that a drift in the machine's speed does not look like growth.
+        times = np.median([[seconds(ours, *size) for size in sizes] for _ in range(7)], axis=0)
+        y, exog, error = sizes[-1]
         tracemalloc.start()
         errors = ours(y, exog, error)
         peak = tracemalloc.get_traced_memory()[1] / (8 * (exog.size + y.size))
@@ -43,10 +45,11 @@ def rows():
         peer = "–"
         if kind == "Reliability":
             np.testing.assert_allclose(errors, theirs(y, exog), rtol=1e-6)
-            peer = beside(seconds(theirs, y, exog), times[6])
+            peer = beside(seconds(theirs, y, exog), times[-1])
         yield {
             "declaration": kind,
-            **{f"10{power}": shown(times[n]) for n, power in zip(times, "⁴⁵⁶⁷", strict=True)},
+            **{f"10{power}": shown(time) for power, time in zip("⁴⁵⁶", times, strict=True)},
+            "last step": f"{times[2] / times[1]:.1f}×",
             "peak over input": f"{peak:.1f}×",
             "westata, 10⁶": peer,
         }
