@@ -93,6 +93,15 @@ def test_a_covariate_named_like_an_unnamed_outcome(rng):
     np.testing.assert_allclose(model.fit().params, np.linalg.lstsq(np.c_[x, y][5:], outcome[5:])[0])
 
 
+def test_a_standard_error_column_named_like_an_unnamed_outcome(rng):
+    outcome, x = rng.normal(size=(2, 50))
+    sd = np.full(50, 0.1)
+    outcome[:2] = sd[2:5] = np.nan
+    exog = pd.DataFrame({"x": x, "y": sd})
+    model = mlsme.CorrectedLS(outcome, exog, error=mlsme.RowErrors({"x": "y"}))
+    assert model.diagnose().missing.to_dict() == {"the outcome": 2, "y": 3}
+
+
 def test_a_sum_of_hundreds_of_names_keeps_its_order_and_operators(rng):
     names = [f"v {j}" if j % 7 else f"v{j}" for j in rng.permutation(350)]
     data = pd.DataFrame(rng.normal(size=(20, 353)), columns=["y", "a", "b", *names])

@@ -109,7 +109,8 @@ def from_arrays(endog: Any, exog: Any, error: Error, *, intercept: bool = False)
     check_outcome_apart(endog, exog)
     named = [] if outcome in names or outcome == "y" else [outcome]
     blocks = bind(labelled(blocks, names), table, names, named)
-    variables, raws, rows = complete_rows(table, names, blocks, outcome=(outcome, y))
+    label = "the outcome" if outcome in names or outcome in table else outcome
+    variables, raws, rows = complete_rows(table, names, blocks, also={label: y})
     check_dummies(sum(len(factor.categories) for factor in variables.factors.values()))
     coder = PlainCoder(variables, names, intercept=intercept)
     return assemble(

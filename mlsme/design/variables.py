@@ -130,11 +130,11 @@ def complete_rows(
     blocks: Sequence[Declaration],
     *,
     as_levels: Collection[str] = (),
-    outcome: tuple[str, Floats] | None = None,
+    also: Mapping[str, Floats] | None = None,
 ) -> tuple[Variables, list[Floats], Rows]:
     """Read the variables and each block's raw readings, and drop the incomplete rows.
 
-    An `outcome` from outside the table, as its name and values, may be missing too.
+    A row is also dropped where a column in `also` is missing. Its name must be its own.
     """
     readings = [block.read(table) for block in blocks]
     derived = {name: values for reading in readings for name, values in reading.columns.items()}
@@ -146,10 +146,8 @@ def complete_rows(
                 f"An error is declared for the factor {quoted(miscoded)}. Additive error needs "
                 "a number; misclassification is not supported."
             )
-    gaps = {name: np.isnan(values) for name, values in derived.items()}
+    gaps = {name: np.isnan(values) for name, values in {**(also or {}), **derived}.items()}
     gaps = {name: gap for name, gap in gaps.items() if gap.any()} | variables.missing()
-    if outcome is not None and (gap := np.isnan(outcome[1])).any():
-        gaps = {"the outcome" if outcome[0] in names else outcome[0]: gap} | gaps
     losses = {name: int(gap.sum()) for name, gap in gaps.items()}
     used, raws = np.ones(len(table), dtype=np.bool_), [reading.raw for reading in readings]
     if gaps:
