@@ -3,14 +3,14 @@
 import re
 import subprocess
 import sys
+from glob import glob
 from pathlib import Path
 
 import nbformat
 import pytest
 
 ROOT = Path(__file__).parents[1]
-CHAPTERS = sorted((ROOT / "book").rglob("[!.]*.ipynb"))
-CHAPTERS = [path for path in CHAPTERS if ".ipynb_checkpoints" not in path.parts]
+CHAPTERS = sorted(ROOT / name for name in glob("book/**/*.ipynb", root_dir=ROOT, recursive=True))
 
 
 def test_readme_example_prints_what_it_shows(capsys):

@@ -33,7 +33,7 @@ class Coordinates:
         centre, level, intercept, constant = np.zeros(exog.shape[1]), 0.0, None, 1.0
         if terms.intercept is not None:
             intercept = int(terms.starts[terms.intercept])
-            centre = np.einsum("ij->j", exog) / len(y)
+            centre = exog.mean(axis=0)
             level, constant, centre[intercept] = float(y.mean()), float(exog[0, intercept]), 0
         if len(terms) == exog.shape[1] and not terms.parents:
             return cls(centre, level, intercept, constant, np.empty(0, np.intp), np.empty((0, 0)))
